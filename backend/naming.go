@@ -1,0 +1,65 @@
+package backend
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"strings"
+)
+
+// Naming turns keys into names that a store can keep apart. The names are a
+// stored format: they never change.
+type Naming struct {
+	// MaxLen is the longest name in bytes, at least 33. Zero means no limit.
+	MaxLen int
+
+	// FoldsCase is for stores that take "A" and "a" for the same name.
+	FoldsCase bool
+}
+
+var digestEncoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567")
+
+// Name returns the stored name of key. Different keys get different names.
+//
+// A plain key, made of letters, digits and ":_.-" but not of dots alone, is its
+// own name, so that other lock libraries can meet it. In other keys each
+// offending byte becomes "%" and two lower-case hex digits. A name that is too
+// long is cut to end in "~" and 160 bits of the key's SHA-256, in base 32.
+func (n Naming) Name(key string) string {
+	name := n.escape(key)
+	if n.MaxLen == 0 || len(name) <= n.MaxLen {
+		return name
+	}
+	sum := sha256.Sum256([]byte(key))
+	digest := "~" + digestEncoding.EncodeToString(sum[:20])
+	return name[:n.MaxLen-len(digest)] + digest
+}
+
+func (n Naming) escape(key string) string {
+	if strings.Trim(key, ".") == "" {
+		return strings.Repeat("%2e", len(key))
+	}
+	i := 0
+	for i < len(key) && n.plain(key[i]) {
+		i++
+	}
+	if i == len(key) {
+		return key
+	}
+	const hex = "0123456789abcdef"
+	name := []byte(key[:i])
+	for _, b := range []byte(key[i:]) {
+		if n.plain(b) {
+			name = append(name, b)
+		} else {
+			name = append(name, '%', hex[b>>4], hex[b&0xf])
+		}
+	}
+	return string(name)
+}
+
+func (n Naming) plain(b byte) bool {
+	if 'A' <= b && b <= 'Z' {
+		return !n.FoldsCase
+	}
+	return 'a' <= b && b <= 'z' || '0' <= b && b <= '9' || b == ':' || b == '_' || b == '.' || b == '-'
+}

@@ -1,0 +1,168 @@
+// Package batch sends concurrent calls to a store together.
+//
+// A lone call goes out at once, on its caller's goroutine. Calls that arrive
+// while it is in flight go out as the next batch, on the goroutine of the first
+// of them. Nothing waits for a batch to fill, so batching adds no latency to an
+// idle client, and the package has no goroutine to stop.
+package batch
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// A Batcher gathers operations. Op is usually a pointer to a struct with room
+// for the result. Set the exported fields before the first call to Do.
+type Batcher[Op any] struct {
+	// Flush performs ops and records the outcome of each in the op itself. It
+	// bounds its own time, since no one caller's deadline suits a whole batch.
+	Flush func(ops []Op)
+
+	// Max is the most operations in a batch. Zero means no limit.
+	Max int
+
+	// Lanes is how many batches may be in flight. Zero means one.
+	Lanes int
+
+	// Stall, if set, is how long operations wait for a lane before the batches in
+	// flight lose theirs, so that one dead connection does not stop all.
+	Stall time.Duration
+
+	// Key, if set, keeps operations with equal keys in different batches.
+	Key func(Op) string
+
+	mu       sync.Mutex // guards the fields below, and each call's taken
+	queue    []*call[Op]
+	inFlight int // batches that have a lane
+	era      int // counts stalls; a batch of an earlier era has lost its lane
+	stall    *time.Timer
+}
+
+type call[Op any] struct {
+	op    Op
+	taken bool             // it has left the queue for a batch
+	era   int              // of the batch that it sends
+	wake  chan []*call[Op] // a batch for this call to send, or nil once another has sent it
+}
+
+// Do returns once op has been flushed. If ctx ends while op is still queued, op
+// is dropped and the error matches [backend.ErrNotSent].
+func (b *Batcher[Op]) Do(ctx context.Context, op Op) error {
+	b.mu.Lock()
+	if len(b.queue) == 0 && b.laneFree() {
+		b.inFlight++
+		era := b.era
+		b.mu.Unlock()
+		b.Flush([]Op{op})
+		b.land(era)
+		return nil
+	}
+	c := &call[Op]{op: op, wake: make(chan []*call[Op], 1)}
+	b.queue = append(b.queue, c)
+	if len(b.queue) == 1 {
+		b.watchStall()
+	}
+	b.mu.Unlock()
+
+	var calls []*call[Op]
+	select {
+	case calls = <-c.wake:
+	case <-ctx.Done():
+		if b.withdraw(c) {
+			return backend.NotSent(ctx.Err())
+		}
+		calls = <-c.wake
+	}
+	if calls != nil {
+		b.send(calls)
+	}
+	return nil
+}
+
+func (b *Batcher[Op]) send(calls []*call[Op]) {
+	ops := make([]Op, len(calls))
+	for i, c := range calls {
+		ops[i] = c.op
+	}
+	b.Flush(ops)
+	for _, c := range calls[1:] {
+		c.wake <- nil
+	}
+	b.land(calls[0].era)
+}
+
+// land gives the lane of a finished batch to the next.
+func (b *Batcher[Op]) land(era int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if era == b.era {
+		b.inFlight--
+		b.launch()
+	}
+}
+
+func (b *Batcher[Op]) laneFree() bool { return b.inFlight < max(b.Lanes, 1) }
+
+// launch fills the free lanes from the queue. b.mu is held.
+func (b *Batcher[Op]) launch() {
+	for len(b.queue) > 0 && b.laneFree() {
+		calls := b.take()
+		b.inFlight++
+		calls[0].era = b.era
+		calls[0].wake <- calls
+	}
+	b.watchStall()
+}
+
+// take removes the next batch from the queue. b.mu is held.
+func (b *Batcher[Op]) take() []*call[Op] {
+	var calls []*call[Op]
+	keys := map[string]bool{}
+	b.queue = slices.DeleteFunc(b.queue, func(c *call[Op]) bool {
+		if b.Max > 0 && len(calls) == b.Max {
+			return false
+		}
+		if b.Key != nil {
+			key := b.Key(c.op)
+			if keys[key] {
+				return false
+			}
+			keys[key] = true
+		}
+		c.taken = true
+		calls = append(calls, c)
+		return true
+	})
+	return calls
+}
+
+// withdraw takes c out of the queue, unless it is in a batch already.
+func (b *Batcher[Op]) withdraw(c *call[Op]) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !c.taken {
+		b.queue = slices.DeleteFunc(b.queue, func(q *call[Op]) bool { return q == c })
+	}
+	return !c.taken
+}
+
+// watchStall times the wait of whatever is queued now. b.mu is held.
+func (b *Batcher[Op]) watchStall() {
+	if b.stall != nil {
+		b.stall.Stop()
+		b.stall = nil
+	}
+	if b.Stall > 0 && len(b.queue) > 0 {
+		b.stall = time.AfterFunc(b.Stall, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.era++
+			b.inFlight = 0
+			b.launch()
+		})
+	}
+}
