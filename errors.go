@@ -1,0 +1,106 @@
+package anylock
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// Errors to match with [errors.Is]. What a backend cannot do at all matches
+// [errors.ErrUnsupported].
+var (
+	// ErrLocked means that someone else holds the lock. After a wait that ran out
+	// the error also matches [context.DeadlineExceeded], or the context's error.
+	ErrLocked = backend.ErrLocked
+
+	// ErrUnavailable means that the store did not answer, or cannot for now. It
+	// never comes with ErrLocked. A refusal that will not pass, such as a wrong
+	// password, is neither.
+	ErrUnavailable = backend.ErrUnavailable
+
+	// ErrLost means that a hold ended without Unlock.
+	ErrLost = backend.ErrLost
+
+	// ErrNotHeld means that Release or Break found no such hold.
+	ErrNotHeld = backend.ErrNotHeld
+
+	// ErrDeadlock means that the caller would wait for itself: its context is
+	// under this key already and [Reentrant] was not given, or a reader asks to
+	// write.
+	ErrDeadlock = errors.New("deadlock")
+
+	// ErrInvalidKey means that a key is empty or longer than 1,024 bytes.
+	ErrInvalidKey = errors.New("invalid key")
+
+	// ErrClosed means that the client was closed.
+	ErrClosed = errors.New("client is closed")
+)
+
+// Error is the type of this package's errors. Its Key tells the failure of an
+// inner lock from that of an outer one.
+type Error struct {
+	// Op is "open", "lock", "hold", "unlock", "inspect", "release", "break" or
+	// "close". A loss is always "hold", whoever reports it.
+	Op string
+
+	// Key is empty for "open" and "close".
+	Key string
+
+	Err error
+}
+
+func (e *Error) Error() string {
+	const shown = 80
+	key := ""
+	switch {
+	case len(e.Key) > shown:
+		key = " " + strconv.Quote(e.Key[:shown]) + "..."
+	case e.Key != "":
+		key = " " + strconv.Quote(e.Key)
+	}
+	return fmt.Sprintf("anylock: %s%s: %v", e.Op, key, e.Err)
+}
+
+// Unwrap returns e.Err.
+func (e *Error) Unwrap() error { return e.Err }
+
+var errNoAnswer = backend.Unavailable(errors.New("it did not answer in time"))
+
+// both returns an error that matches a and b, on one line. Either may be nil.
+func both(a, b error) error {
+	switch {
+	case a == nil || errors.Is(b, a):
+		return b
+	case b == nil || errors.Is(a, b):
+		return a
+	}
+	return fmt.Errorf("%w: %w", a, b)
+}
+
+func checkKey(key string) error {
+	if key == "" || len(key) > backend.MaxKeyLen {
+		return fmt.Errorf("%w: it has %d bytes, and must have 1 to %d", ErrInvalidKey, len(key), backend.MaxKeyLen)
+	}
+	return nil
+}
+
+// The causes of a loss keep only the text of a backend's error. One that matched
+// ErrUnavailable would tell the caller of Do that its function never ran.
+
+func storeEnded(err error) error {
+	detail := strings.TrimPrefix(err.Error(), ErrLost.Error())
+	if detail != "" {
+		detail = ": " + strings.TrimPrefix(detail, ": ")
+	}
+	return fmt.Errorf("%w: the store ended the hold%s", ErrLost, detail)
+}
+
+func notRenewed(failure error) error {
+	if failure == nil {
+		return fmt.Errorf("%w: it was not renewed in time", ErrLost)
+	}
+	return fmt.Errorf("%w: it was not renewed in time: %s", ErrLost, failure.Error())
+}

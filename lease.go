@@ -1,0 +1,172 @@
+package anylock
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// A Lease is a lock that is held. The client renews it until Unlock. Its methods
+// are safe for concurrent use.
+type Lease struct {
+	hold   *hold
+	ctx    heldContext
+	cancel context.CancelCauseFunc
+	self   [1]held // the backing of ctx.locks
+
+	ceiling time.Time // by MaxHold
+	floor   time.Time // by MinHold
+
+	// Set before the lease is handed out.
+	scopes []*scope // that keep its hold, innermost first
+	pinned bool     // it is a scope's own, and Unlock does not end it
+
+	// Guarded by the hold's mutex.
+	lost      error
+	unlocked  bool
+	last      bool // its Unlock left the hold to be released
+	followers []context.CancelCauseFunc
+}
+
+// open adds a lease to h, with the values of ctx. h.mu is held, or h is new.
+func (h *hold) open(ctx context.Context, o options, now time.Time) *Lease {
+	l := &Lease{hold: h, ceiling: o.ceiling(now), floor: h.grantedAt.Add(o.minHold)}
+	l.self[0] = held{h.Key, l}
+	l.ctx.locks = l.self[:]
+	l.ctx.Context, l.cancel = context.WithCancelCause(ctx)
+	h.leases = append(h.leases, l)
+	return l
+}
+
+// Key returns the key that is locked.
+func (l *Lease) Key() string { return l.hold.Key }
+
+// ID names this one hold, for [Client.Release]. It is random, printable and safe
+// in a URL.
+func (l *Lease) ID() string { return l.hold.ID }
+
+// Token returns the fencing token, which is positive. That of a plain lease is
+// above every earlier token of the key and below every later one, so a resource
+// that refuses lower tokens than it has seen is safe from a paused holder. Write
+// it as a string in JSON: it can pass 2^53.
+func (l *Lease) Token() int64 { return l.hold.Token }
+
+// Shared reports whether the hold is a reader's. Readers' tokens are not ordered
+// among themselves.
+func (l *Lease) Shared() bool { return l.hold.Shared }
+
+// Context ends at Unlock, or when the lock is lost; then its [context.Cause]
+// matches [ErrLost]. If the holder is cut off, that is TTL/10 before ValidUntil.
+// It has the values of the context given to Lock, but not its cancellation.
+func (l *Lease) Context() context.Context { return &l.ctx }
+
+// ValidUntil returns the time before which nobody else is granted the lock,
+// unless it is unlocked or the store ends the hold. Renewal moves it forward.
+func (l *Lease) ValidUntil() time.Time {
+	l.hold.mu.Lock()
+	defer l.hold.mu.Unlock()
+	return l.hold.validUntil()
+}
+
+// Unlock ends the lease's context and frees the lock. It returns [ErrLost] if
+// the hold had ended before. Calling it again is harmless.
+//
+// The release goes on in the background until the store confirms it. ctx, and
+// ValidUntil, bound only how long Unlock waits for that.
+func (l *Lease) Unlock(ctx context.Context) error {
+	if !l.pinned {
+		l.unlock(true)
+	}
+	return l.confirm(ctx)
+}
+
+// unlock is Unlock without the wait. If the lease was never used, its MinHold
+// does not count.
+func (l *Lease) unlock(used bool) {
+	if len(l.scopes) > 0 {
+		l.scopes[0].disown(l)
+	}
+	h := l.hold
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if l.unlocked {
+		return
+	}
+	h.expire(time.Now())
+	l.unlocked = true
+	l.end(nil)
+	h.leases = slices.DeleteFunc(h.leases, func(other *Lease) bool { return other == l })
+	if used {
+		h.keepUntil = later(h.keepUntil, l.floor)
+	}
+	h.advance()
+	l.last = h.releasing
+}
+
+// confirm waits for the release that unlock began, if it began one.
+func (l *Lease) confirm(ctx context.Context) error {
+	h := l.hold
+	h.mu.Lock()
+	lost, last := l.lost, l.last
+	h.mu.Unlock()
+	if !last {
+		return lost
+	}
+
+	err := ctx.Err()
+	if err == nil {
+		select {
+		case <-h.settled:
+		case <-ctx.Done():
+			err = both(errNoAnswer, ctx.Err())
+		}
+	}
+	select {
+	case <-h.settled:
+		err = h.outcome
+	default:
+	}
+	switch {
+	case lost != nil:
+		return lost
+	case err == nil || errors.Is(err, ErrLost):
+		return err
+	}
+	return &Error{Op: "unlock", Key: h.Key, Err: err}
+}
+
+// end cancels the lease's context, and those that follow it. h.mu is held.
+func (l *Lease) end(cause error) {
+	l.cancel(cause)
+	for _, cancel := range l.followers {
+		cancel(cause)
+	}
+	l.followers = nil
+}
+
+// lead has cancel called as the lease ends. Unlike [context.AfterFunc] it leaves
+// no moment in which the lease has ended and the follower has not.
+func (l *Lease) lead(cancel context.CancelCauseFunc) {
+	l.hold.mu.Lock()
+	defer l.hold.mu.Unlock()
+	if l.unlocked || l.lost != nil {
+		cancel(l.lost)
+	} else {
+		l.followers = append(l.followers, cancel)
+	}
+}
+
+// unlockAll unlocks leases together, and returns the first loss. A release that
+// is only unconfirmed is no reason to doubt the work, and is left to the log.
+func unlockAll(ctx context.Context, leases []*Lease, used bool) (loss error) {
+	for _, l := range leases {
+		l.unlock(used)
+	}
+	for _, l := range leases {
+		if err := l.confirm(ctx); loss == nil && errors.Is(err, ErrLost) {
+			loss = err
+		}
+	}
+	return loss
+}

@@ -1,0 +1,113 @@
+package anylock
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// An entry is what the store has, or may have, under one id.
+type entry struct {
+	backend.Hold
+
+	// lateUntil is how long an unanswered request for this id may still arrive,
+	// and bring the entry back. It is zero if all were answered.
+	lateUntil time.Time
+}
+
+// release starts to take h out of the store. h.mu is held.
+func (h *hold) release() {
+	h.releasing = true
+	c, l, loss := h.client, h.line, h.lost
+
+	c.mu.Lock()
+	delete(c.holds, h.ID)
+	l.holds = slices.DeleteFunc(l.holds, func(other *hold) bool { return other == h })
+	gone := l.leave()
+	c.mu.Unlock()
+
+	ended := time.Now()
+	c.workers.run(func() {
+		c.release(l, h.entry, gone, func(err error) { h.released(ended, loss, err) })
+	})
+}
+
+// released takes the store's last word on h.
+func (h *hold) released(ended time.Time, loss, err error) {
+	if errors.Is(err, ErrLost) {
+		// Past ValidUntil the store was free to drop it, and the holder had left.
+		h.mu.Lock()
+		if loss == nil && time.Now().Before(h.safeUntil) {
+			loss = &Error{Op: "hold", Key: h.Key, Err: storeEnded(err)}
+		}
+		h.mu.Unlock()
+		err = nil
+	}
+	if loss != nil {
+		h.reportLoss(loss)
+	}
+	h.client.report(h.values, released, h.event(ended, err))
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if loss != nil {
+		err = loss
+	}
+	h.settle(err)
+}
+
+// settle lets Unlock return, once. h.mu is held.
+func (h *hold) settle(outcome error) {
+	select {
+	case <-h.settled:
+	default:
+		h.outcome = outcome
+		close(h.settled)
+		h.timer.Stop()
+	}
+}
+
+// release takes e out of the store, on a worker. It ends gone after the first
+// attempt, and then tells done, if there is one, how the last one went.
+func (c *Client) release(l *line, e entry, gone chan struct{}, done func(error)) {
+	giveUp := time.Now().Add(2 * c.timing.ttl())
+	err := c.releaseOnce(e)
+	c.left(l, gone)
+
+	for retries := c.timing.retries(); errors.Is(err, ErrUnavailable); {
+		if time.Now().After(giveUp) || !sleep(c.ctx, retries.pause(), nil) {
+			break
+		}
+		if err = c.releaseOnce(e); errors.Is(err, ErrLost) {
+			err = nil // an earlier attempt may have got through
+		}
+	}
+	if err != nil && !errors.Is(err, ErrLost) && done == nil {
+		c.log.Warn("anylock: clean-up not confirmed", "key", e.Key, "id", e.ID, "error", err)
+	}
+	if done != nil {
+		done(err)
+	}
+	c.exit(l)
+	c.sweep(e)
+}
+
+// sweep repeats the release until a late request can no longer undo it.
+func (c *Client) sweep(e entry) {
+	if e.lateUntil.IsZero() {
+		return
+	}
+	end := e.lateUntil.Add(c.timing.grace())
+	for time.Now().Before(end) && sleep(c.ctx, c.timing.grace(), nil) {
+		_ = c.releaseOnce(e) // what this misses, the next turn or the TTL removes
+	}
+}
+
+func (c *Client) releaseOnce(e entry) error {
+	ctx, cancel := context.WithTimeout(c.ctx, c.timing.callTimeout())
+	defer cancel()
+	return classify(ctx, c.conn.Release(ctx, e.Hold))
+}

@@ -1,0 +1,157 @@
+package anylock
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"reflect"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// A ClientOption configures [Open] or [New]. It overrides the URL.
+type ClientOption func(*settings)
+
+// Guarantees says what a backend, as configured, promises beyond the clauses
+// that bind every backend.
+type Guarantees = backend.Guarantees
+
+type settings struct {
+	config    backend.Config
+	defaults  []Option
+	observers []Observer
+	required  []Guarantees
+}
+
+// WithTTL sets how long a silent holder keeps its lock, from 10 ms to 24 hours.
+// The default is 10 seconds. It does not limit a live holder; [MaxHold] does.
+// Stores round and clamp it: see [Client.TTL].
+func WithTTL(d time.Duration) ClientOption {
+	return func(s *settings) { s.config.TTL = d }
+}
+
+// WithNamespace keeps the client's locks apart from those of other namespaces.
+// It takes up to 24 letters, digits and "_.-"; the default is "anylock". Empty
+// means bare names, which can meet anything else in the store.
+func WithNamespace(namespace string) ClientOption {
+	return func(s *settings) { s.config.Namespace = namespace }
+}
+
+// WithDefaults gives lock options to every call, such as a house limit on
+// waiting and holding. The call's own options override them.
+func WithDefaults(opts ...Option) ClientOption {
+	return func(s *settings) { s.defaults = append(s.defaults, opts...) }
+}
+
+// WithLogger takes the logs of the client, and of the connections that it opens.
+// Trouble is logged as warnings, and the life of each lock at debug level. By
+// default nothing is logged.
+func WithLogger(logger *slog.Logger) ClientOption {
+	return func(s *settings) { s.config.Logger = logger }
+}
+
+// WithObserver adds an observer. It may be given more than once.
+func WithObserver(o Observer) ClientOption {
+	return func(s *settings) { s.observers = append(s.observers, o) }
+}
+
+// WithDialer sets how the library opens its connections. TLS goes on top.
+func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, error)) ClientOption {
+	return func(s *settings) { s.config.Dial = dial }
+}
+
+// WithTLS forces TLS on the connections that the library opens. Where it opens
+// none, as with the application's own driver client, it is an error.
+func WithTLS(config *tls.Config) ClientOption {
+	return func(s *settings) {
+		s.config.TLS = config.Clone()
+		s.forceTLS()
+	}
+}
+
+// Require makes opening fail, with [errors.ErrUnsupported], unless the backend
+// gives each guarantee that is true in g.
+func Require(g Guarantees) ClientOption {
+	return func(s *settings) { s.required = append(s.required, g) }
+}
+
+const (
+	minTTL = 10 * time.Millisecond
+	maxTTL = 24 * time.Hour
+)
+
+var namespaceSyntax = regexp.MustCompile(`^$|^[\w.-]*[\w-][\w.-]*$`)
+
+func defaultSettings() *settings {
+	return &settings{config: backend.Config{Namespace: "anylock", TTL: 10 * time.Second}}
+}
+
+func (s *settings) forceTLS() {
+	if s.config.TLS == nil {
+		s.config.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+}
+
+// apply adds opts, fills what they left nil, and checks the whole.
+func (s *settings) apply(opts []ClientOption) error {
+	for _, opt := range opts {
+		if opt != nil {
+			opt(s)
+		}
+	}
+	cfg := &s.config
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	if cfg.Dial == nil {
+		cfg.Dial = new(net.Dialer).DialContext
+	}
+	if cfg.TTL < minTTL || cfg.TTL > maxTTL {
+		return fmt.Errorf("a TTL of %v is out of range: give one from %v to %v, with its unit", cfg.TTL, minTTL, maxTTL)
+	}
+	if len(cfg.Namespace) > backend.MaxNamespaceLen || !namespaceSyntax.MatchString(cfg.Namespace) {
+		return fmt.Errorf(`invalid namespace %.40q: use up to %d letters, digits and "_.-", and not only dots`,
+			cfg.Namespace, backend.MaxNamespaceLen)
+	}
+	return nil
+}
+
+// accept checks that a connection is what was asked for, and what it claims.
+func (s *settings) accept(conn backend.Conn, info backend.Info) error {
+	_, queues := conn.(backend.Queue)
+	_, breaks := conn.(backend.Breaker)
+	switch g := info.Guarantees; {
+	case info.TTL < minTTL:
+		return fmt.Errorf("the backend reports a TTL of %v", info.TTL)
+	case (g.Ordered || g.Notified) && !queues:
+		return errors.New("the backend claims Ordered or Notified, but is no backend.Queue")
+	case g.Breakable && !breaks:
+		return errors.New("the backend claims Breakable, but is no backend.Breaker")
+	case s.config.TLS != nil && !info.TLS:
+		return fmt.Errorf("%w: TLS was asked for, but anylock does not open this backend's connections: "+
+			"leave it out, and set it on your own driver client if there is one", errors.ErrUnsupported)
+	}
+	for _, want := range s.required {
+		if lacking := missing(want, info.Guarantees); len(lacking) > 0 {
+			return fmt.Errorf("%w: the backend, as configured, does not guarantee %s: choose another, or require less",
+				errors.ErrUnsupported, strings.Join(lacking, ", "))
+		}
+	}
+	return nil
+}
+
+// missing names the guarantees that are wanted but not given.
+func missing(want, given Guarantees) (names []string) {
+	for field, wanted := range reflect.ValueOf(want).Fields() {
+		if wanted.Bool() && !reflect.ValueOf(given).FieldByIndex(field.Index).Bool() {
+			names = append(names, field.Name)
+		}
+	}
+	return names
+}
