@@ -1,0 +1,56 @@
+package testserver
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"net/url"
+	"testing"
+)
+
+// DB opens the server's database as its administrator, until the test ends.
+// It is for the SQL kinds.
+func (s *Server) DB(t testing.TB) *sql.DB {
+	t.Helper()
+	db, err := s.openDB(database)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+// openDB opens the named database, or the one in the URL that gave the server.
+func (s *Server) openDB(name string) (*sql.DB, error) {
+	u := &url.URL{Host: s.Nodes[0].Addr, Path: "/" + name}
+	if s.external {
+		var err error
+		if u, err = url.Parse(s.URL); err != nil {
+			// The parser's error would show the password.
+			return nil, fmt.Errorf("%s is not a URL", s.Kind.variable("URL"))
+		}
+	}
+	switch s.Kind {
+	case MySQL, MariaDB:
+		return openMySQL(u)
+	case Postgres:
+		return openPostgres(u)
+	default:
+		return nil, fmt.Errorf("%s is not an SQL server", s.Kind)
+	}
+}
+
+// exec runs statements as the administrator, in the named database.
+func (s *Server) exec(ctx context.Context, name string, statements ...string) error {
+	db, err := s.openDB(name)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	for _, statement := range statements {
+		if _, err := db.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
