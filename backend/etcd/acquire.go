@@ -1,0 +1,92 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/anylock/anylock/backend"
+)
+
+func (c *conn) Acquire(ctx context.Context, req backend.Request) (backend.Grant, error) {
+	cl := c.claim(req)
+	at, err := c.put(ctx, cl, req, false)
+	if err != nil {
+		return backend.Grant{}, err
+	}
+	if at == nil || len(at.ahead) > 0 {
+		c.forget(cl)
+		return backend.Grant{}, backend.ErrLocked
+	}
+	return c.grant(cl, at), nil
+}
+
+// put makes the entry of a claim if the lock is free, or with queue in any
+// case, and returns its place, if it has one. An entry that is there already is
+// left as it is, which makes a repeated request harmless.
+func (c *conn) put(ctx context.Context, cl *claim, req backend.Request, queue bool) (*place, error) {
+	at, err := c.putOnce(ctx, cl, req, queue)
+	if errors.Is(err, errLeaseDropped) {
+		at, err = c.putOnce(ctx, cl, req, queue)
+	}
+	if err != nil && !cl.sent {
+		c.forget(cl) // the core may not call Release
+	}
+	return at, err
+}
+
+var errLeaseDropped = backend.NotSent(errors.New("the etcd lease expired or was revoked"))
+
+func (c *conn) putOnce(ctx context.Context, cl *claim, req backend.Request, queue bool) (*place, error) {
+	lease, err := c.lease.get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	put := []clientv3.Op{clientv3.OpPut(cl.entry, req.Label, clientv3.WithLease(lease))}
+	busy := []clientv3.Op{cl.prefix.read()}
+	if queue {
+		busy = []clientv3.Op{clientv3.OpTxn([]clientv3.Cmp{absent(cl.entry)}, put, nil), busy[0]}
+	}
+	k := &call{prefix: cl.prefix, op: clientv3.OpTxn(cl.prefix.free(cl.entry, req.Shared), put, busy)}
+	err = c.submit(ctx, k)
+	cl.sent = cl.sent || err == nil || k.doubt
+	if k.doubt {
+		c.markDoubt(cl)
+	}
+	if c.lease.dropIfGone(lease, err) {
+		return nil, errLeaseDropped
+	}
+	if err != nil {
+		return nil, err
+	}
+	revision, txn := k.header.Revision, k.reply.GetResponseTxn()
+	if txn.Succeeded {
+		return &place{revision: revision, token: revision, lease: lease}, nil
+	}
+	return cl.prefix.line(txn.Responses[len(busy)-1].GetResponseRange().Kvs).find(cl.entry, revision), nil
+}
+
+// grant ends the wait of a claim that has nothing ahead of it. However that was
+// learnt, the hold lasts as long as its lease is known to.
+func (c *conn) grant(cl *claim, at *place) backend.Grant {
+	c.stopWaiting(cl)
+	return backend.Grant{Token: at.token, ValidUntil: c.lease.validUntil(at.lease)}
+}
+
+func (c *conn) Release(ctx context.Context, h backend.Hold) error {
+	// Until the claim is forgotten, Renew leaves the entry to this call.
+	// Afterwards it deletes whatever this call could not.
+	cl := c.claim(h.Request)
+	defer c.forget(cl)
+
+	k := &call{prefix: cl.prefix, op: clientv3.OpDelete(cl.entry, clientv3.WithPrevKV())}
+	if err := c.submit(ctx, k); err != nil {
+		return err
+	}
+	deleted := k.reply.GetResponseDeleteRange().PrevKvs
+	if k.doubt || len(deleted) == 1 && (h.Token == 0 || deleted[0].CreateRevision == h.Token) {
+		return nil
+	}
+	return errEntryGone
+}

@@ -1,0 +1,72 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// A cluster carries requests to etcd: an appClient, or members.
+type cluster interface {
+	// do makes a request, and returns its error classified. It repeats only a
+	// request that certainly had no effect.
+	do(ctx context.Context, request request) error
+
+	// client returns the client to open a watch on.
+	client() (*clientv3.Client, error)
+
+	// size is the number of endpoints.
+	size() int
+
+	// dialed reports that the backend made the connections: they use Config.TLS,
+	// and a watch ends with its stream instead of being resumed.
+	dialed() bool
+
+	close()
+}
+
+type request func(ctx context.Context, cli *clientv3.Client) error
+
+// retryUnsent calls try until it may have reached etcd, which gives every
+// endpoint a turn, and the first a second one on a new connection.
+func retryUnsent(ctx context.Context, endpoints int, try func(context.Context) error) error {
+	// A member without a leader then refuses at once, where it would hang.
+	ctx = clientv3.WithRequireLeader(ctx)
+	for n := 0; ; n++ {
+		err := try(ctx)
+		if n == endpoints || !errors.Is(err, backend.ErrNotSent) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// An appClient is the application's client, which sends each request to the
+// next of its endpoints.
+type appClient struct{ cli *clientv3.Client }
+
+func (a appClient) do(ctx context.Context, request request) error {
+	if _, err := a.client(); err != nil {
+		return err
+	}
+	return retryUnsent(ctx, a.size(), func(ctx context.Context) error {
+		err := classify(request(ctx, a.cli))
+		if conn := a.cli.ActiveConnection(); conn != nil && errors.Is(err, backend.ErrUnavailable) {
+			conn.ResetConnectBackoff() // by default it grows to two minutes, far past a TTL
+		}
+		return err
+	})
+}
+
+func (a appClient) client() (*clientv3.Client, error) {
+	if a.cli.Ctx().Err() != nil {
+		return nil, errClosed
+	}
+	return a.cli, nil
+}
+
+func (a appClient) size() int    { return max(len(a.cli.Endpoints()), 1) }
+func (a appClient) dialed() bool { return false }
+func (a appClient) close()       {}

@@ -1,0 +1,83 @@
+package etcd
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/anylock/anylock/backend"
+)
+
+var (
+	errClosed    = errors.New("the etcd client is closed")
+	errHandshake = errors.New("TLS handshake failed")
+	errLeaseGone = fmt.Errorf("%w: its etcd lease expired or was revoked", backend.ErrLost)
+	errEntryGone = fmt.Errorf("%w: its entry is gone from etcd", backend.ErrLost)
+)
+
+// cures has what to do about the refusals that a user can mend.
+var cures = []struct {
+	refusal error
+	cure    string
+}{
+	{rpctypes.ErrAuthFailed, "correct the user and password"},
+	{rpctypes.ErrUserEmpty, "etcd wants a login, as in etcd://user:password@host:2379"},
+	{rpctypes.ErrPermissionDenied, `grant the user's role readwrite on the prefix "NAMESPACE/"`},
+	{rpctypes.ErrNoSpace, `compact and defragment etcd, then run "etcdctl alarm disarm"`},
+	{rpctypes.ErrLeaseTTLTooLarge, "use a shorter TTL"},
+}
+
+// classify tells the core whether an error of the driver may pass. In doubt it
+// may: a broken connection takes many forms, and etcd's refusals few.
+func classify(err error) error {
+	if err == nil {
+		return nil
+	}
+	// gRPC keeps only the text of a failed handshake.
+	if _, cause, ok := strings.Cut(err.Error(), "tls: "); ok && errors.Is(err, backend.ErrNotSent) {
+		return fmt.Errorf("%w: %s: check the URL's scheme, tls_ca, tls_cert, tls_key and tls_server_name", errHandshake, strings.TrimRight(cause, `\"`))
+	}
+	if errors.Is(err, backend.ErrUnavailable) {
+		return err
+	}
+	err = rpctypes.Error(err)
+	for _, c := range cures {
+		if errors.Is(err, c.refusal) {
+			return fmt.Errorf("%w: %s", err, c.cure)
+		}
+	}
+	if isAny(err, rpctypes.ErrNoLeader, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision) {
+		return backend.NotSent(err) // turned away at the door
+	}
+	if isAny(err, rpctypes.ErrTooManyRequests, rpctypes.ErrNotLeader, rpctypes.ErrGRPCNotSupportedForLearner) {
+		return backend.Unavailable(err)
+	}
+	code := status.Code(err)
+	if known, ok := errors.AsType[rpctypes.EtcdError](err); ok {
+		code = known.Code()
+	}
+	if slices.Contains([]codes.Code{codes.Unavailable, codes.DeadlineExceeded, codes.Canceled, codes.Internal, codes.Unknown}, code) {
+		return backend.Unavailable(err)
+	}
+	return err
+}
+
+// refused reports whether a classified error will not pass.
+func refused(err error) bool {
+	return err != nil && !errors.Is(err, backend.ErrUnavailable)
+}
+
+// inDoubt reports whether a write that failed with a classified error may have
+// been applied, or may be yet. etcd applies the one that fills its quota.
+func inDoubt(err error) bool {
+	return isAny(err, backend.ErrUnavailable, rpctypes.ErrNoSpace) && !errors.Is(err, backend.ErrNotSent)
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
