@@ -1,0 +1,9 @@
+// Package all registers the URL schemes of every backend, and so links every
+// driver. A program that knows its store should import that backend alone.
+package all
+
+import (
+	// Each registers its schemes.
+	_ "github.com/anylock/anylock/backend/file"
+	_ "github.com/anylock/anylock/backend/memory"
+)

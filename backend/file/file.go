@@ -1,0 +1,64 @@
+// Package file locks between the processes of one machine, with no server.
+//
+// Each key is a folder, and each hold a record in it on which its process keeps
+// an flock. The kernel drops that when the process dies, so a record without
+// one is dead, and whoever finds it removes it. A request is granted if no live
+// record stands in its way. Looking, drawing a token and adding a record happen
+// under one more flock, the namespace's guard, which makes them a single step.
+//
+// Waiters poll, and a frozen holder keeps its lock.
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/anylock/anylock/backend"
+)
+
+func init() {
+	backend.Register(backend.Scheme{Name: "file", Open: openURL})
+}
+
+func openURL(u *backend.URL) (backend.Backend, error) {
+	if host := strings.Join(u.Hosts, ""); u.Path == "" || host != "" && !strings.EqualFold(host, "localhost") {
+		return nil, errors.New("a file URL is three slashes and the full path of a folder, as in file:///var/lock/app")
+	}
+	dir := u.Path
+	if filepath.VolumeName(dir[1:]) != "" { // file:///C:/locks
+		dir = dir[1:]
+	}
+	return New(dir), u.RefuseRest()
+}
+
+// New returns the backend that keeps its locks in dir, which it makes if need
+// be. The folder must be on a local file system.
+func New(dir string) backend.Backend { return folder(dir) }
+
+type folder string
+
+func (f folder) Connect(ctx context.Context, cfg backend.Config) (backend.Conn, error) {
+	if f == "" {
+		return nil, errors.New("the folder for the locks is empty: name one, such as /var/lock/app")
+	}
+	dir, err := filepath.Abs(string(f))
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{
+		ns:      newNamespace(filepath.Join(dir, folderName("ns-", cfg.Namespace))),
+		ttl:     cfg.TTL,
+		records: map[string]*record{},
+	}
+	err = c.ns.guarded(ctx, func() error {
+		_, err := c.ns.nextToken()
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot keep locks there: %w; choose a folder that this user can write", err)
+	}
+	return c, nil
+}

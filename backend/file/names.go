@@ -1,0 +1,45 @@
+package file
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// naming suits the strictest file systems: they fold case, and allow 255 bytes,
+// which must last for a name that is all colons.
+var naming = backend.Naming{MaxLen: 80, FoldsCase: true}
+
+// folderName gives a namespace or key its folder. Windows takes no colon, no
+// final dot, and no name such as "nul": hence the prefix and the suffix.
+func folderName(prefix, s string) string {
+	return prefix + strings.ReplaceAll(naming.Name(s), ":", "%3a") + ".d"
+}
+
+// A record is named "ID.TOKEN.MODE". Any mode but sharedMode is exclusive.
+const (
+	exclusiveMode = "x"
+	sharedMode    = "s"
+)
+
+func recordName(req backend.Request, token int64) string {
+	mode := exclusiveMode
+	if req.Shared {
+		mode = sharedMode
+	}
+	return fmt.Sprintf("%s.%d.%s", req.ID, token, mode)
+}
+
+func parseRecordName(name string) backend.Holder {
+	parts := strings.Split(name, ".")
+	if len(parts) != 3 {
+		return backend.Holder{}
+	}
+	token, err := strconv.ParseInt(parts[1], 10, 64)
+	if err != nil {
+		return backend.Holder{}
+	}
+	return backend.Holder{ID: parts[0], Token: token, Shared: parts[2] == sharedMode}
+}
