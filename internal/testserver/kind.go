@@ -52,6 +52,11 @@ var recipes = map[Kind]recipe{
 	Postgres:  {Postgres, "postgres", "postgres", 1, postgresStore{}, nil},
 	Etcd:      {Etcd, "etcd", "etcds", 1, etcdStore{}, nil},
 	ZooKeeper: {ZooKeeper, "zookeeper", "zookeepers", 1, zooKeeperStore{}, nil},
+
+	RedisCluster:      {Redis, "redis+cluster", "rediss+cluster", 2 * clusterMasters, redisStore{"redis"}, redisCluster{}},
+	RedisSentinel:     {Redis, "redis+sentinel", "rediss+sentinel", 3, redisStore{"redis"}, redisSentinel{}},
+	EtcdCluster:       {Etcd, "etcd", "etcds", 3, etcdStore{}, etcdCluster{}},
+	ZooKeeperEnsemble: {ZooKeeper, "zookeeper", "zookeepers", 3, zooKeeperStore{}, zooKeeperEnsemble{}},
 }
 
 // A store is what is particular to one server program.
@@ -67,16 +72,4 @@ type store interface {
 	ping(ctx context.Context, n *Node) error
 	// provision creates the users and databases of a fresh node that answers.
 	provision(ctx context.Context, n *Node) error
-}
-
-// A topology is what makes several nodes one server.
-type topology interface {
-	// plan runs before any node starts.
-	plan(s *Server) error
-	// form runs once, when every node listens.
-	form(ctx context.Context, s *Server) error
-	// settled succeeds if the reachable nodes agree on who leads.
-	settled(ctx context.Context, s *Server) error
-	// leader returns the reachable node that takes writes.
-	leader(ctx context.Context, s *Server) (*Node, error)
 }

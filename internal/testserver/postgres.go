@@ -58,7 +58,11 @@ func initPostgres(ctx context.Context, n *Node) error {
 	if err := writePostgresFiles(n); err != nil {
 		return err
 	}
-	bin := filepath.Dir(s.program)
+	server, err := filepath.EvalSymlinks(s.program)
+	if err != nil {
+		return err
+	}
+	bin := filepath.Dir(server)
 	args := []string{filepath.Join(bin, "initdb"), "--auth=trust", "--encoding=UTF8", "--locale=C"}
 	if s.primary != nil {
 		args = []string{filepath.Join(bin, "pg_basebackup"), "--write-recovery-conf", "--checkpoint=fast", "-h", loopback, "-p", port(s.primary.Addr)}

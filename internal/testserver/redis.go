@@ -113,3 +113,20 @@ func (n *Node) redisClient() *redis.Client {
 	}
 	return redis.NewClient(opts)
 }
+
+// replication returns the fields of INFO replication.
+func (n *Node) replication(ctx context.Context) (map[string]string, error) {
+	client := n.redisClient()
+	defer client.Close()
+	info, err := client.InfoMap(ctx, "replication").Result()
+	return info["Replication"], err
+}
+
+// replicating fails if the node is a replica that has not caught up with its master.
+func (n *Node) replicating(ctx context.Context) error {
+	info, err := n.replication(ctx)
+	if err == nil && info["master_link_status"] == "down" {
+		return fmt.Errorf("%s is not in sync", n.Addr)
+	}
+	return err
+}

@@ -41,11 +41,19 @@ type Server struct {
 	certs    *certificates // set with WithTLS
 	primary  *Node         // set on a PostgreSQL standby
 
+	alive    context.Context // ends at Close
+	relays   sync.WaitGroup
 	cleanups []func() // run by Close, last first
 	closed   sync.Once
 }
 
 func (s *Server) boot(ctx context.Context) error {
+	alive, end := context.WithCancel(context.Background())
+	s.alive = alive
+	s.onClose(func() {
+		end()
+		s.relays.Wait()
+	})
 	if err := s.makeDir(); err != nil {
 		return err
 	}
