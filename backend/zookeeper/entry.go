@@ -1,0 +1,83 @@
+package zookeeper
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// An entry is what a session knows of one request. Entries are copied in and out
+// of the session, since only renewal and clean-up overlap the calls for an id.
+type entry struct {
+	id      string
+	lock    string // the lock's path
+	node    string // the path of the request's child, if it is known to have one
+	token   int64
+	blocker string // the path of the child that it waits for
+
+	// unsure means that a write went unanswered, so that only a search can tell
+	// whether there is a child. doubted stays set from then on.
+	unsure, doubted bool
+
+	// released is when Release first failed to make sure that nothing is left.
+	released time.Time
+}
+
+// maxPathBytes bounds the paths of a session's children. A server ends a session
+// with one transaction that lists them all, and by default cannot read back a
+// transaction of over 2 MB, from its log or from its leader.
+const maxPathBytes = 2_000_000
+
+// size is at least what the entry's child takes in that transaction.
+func (e entry) size() int { return len(e.lock) + len(e.id) + len("/-read-lock--") + sequenceLen + 4 }
+
+// enter returns the entry for req, which it adds if there is none.
+func (s *session) enter(req backend.Request) (entry, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e, ok := s.entries[req.ID]
+	if ok {
+		return e, nil
+	}
+	e = entry{id: req.ID, lock: lockPath(s.root, req.Key)}
+	if s.pathBytes+e.size() > maxPathBytes {
+		return e, fmt.Errorf("a ZooKeeper session cannot safely have more than these %d locks: use shorter keys or several clients", len(s.entries))
+	}
+	s.pathBytes += e.size()
+	s.entries[e.id] = e
+	if s.locks[e.lock] == nil {
+		s.locks[e.lock] = &lockNode{}
+	}
+	s.locks[e.lock].users++
+	return e, nil
+}
+
+func (s *session) entry(id string) (entry, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e, ok := s.entries[id]
+	return e, ok
+}
+
+// save updates an entry, unless it has been forgotten.
+func (s *session) save(e entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, ok := s.entries[e.id]; ok {
+		s.entries[e.id] = e
+	}
+}
+
+func (s *session) forget(e entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, ok := s.entries[e.id]; !ok {
+		return
+	}
+	delete(s.entries, e.id)
+	s.pathBytes -= e.size()
+	lock := s.locks[e.lock]
+	lock.users--
+	lock.lastUsed = time.Now()
+}

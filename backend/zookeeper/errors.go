@@ -1,0 +1,66 @@
+package zookeeper
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/anylock/anylock/backend"
+)
+
+var (
+	errClosed       = errors.New("the client is closed")
+	errDisconnected = errors.New("not connected to ZooKeeper")
+	errExpired      = errors.New("the ZooKeeper session expired")
+	errAbandoned    = errors.New("no ZooKeeper server took the session back within two TTLs")
+	errNodeGone     = fmt.Errorf("%w: its znode is gone", backend.ErrLost)
+)
+
+// The driver has no values for these codes, only their text.
+const (
+	textAuthRequired  = "unknown error: -124"
+	textQuotaExceeded = "unknown error: -125"
+)
+
+var verdicts = []error{
+	nil, zk.ErrNoNode, zk.ErrNodeExists, zk.ErrNotEmpty, zk.ErrNoAuth,
+	zk.ErrInvalidACL, zk.ErrNoChildrenForEphemerals, zk.ErrBadArguments,
+}
+
+// isVerdict reports whether err is a server's answer to a live session. After
+// any other error, a write may or may not have taken effect.
+func isVerdict(err error) bool {
+	return slices.Contains(verdicts, err) || err.Error() == textQuotaExceeded
+}
+
+// explain turns the driver's error for a call on path into one for the core.
+func explain(err error, path string) error {
+	switch {
+	case err == nil, errors.Is(err, backend.ErrUnavailable):
+		return err
+	case errors.Is(err, zk.ErrNoAuth), errors.Is(err, zk.ErrAuthFailed), err.Error() == textAuthRequired:
+		return fmt.Errorf("ZooKeeper denies access to %s: check the user, the password and the ACLs on that path: %w", path, err)
+	case err.Error() == textQuotaExceeded:
+		return fmt.Errorf("ZooKeeper's quota for %s is used up: raise it", path)
+	case isVerdict(err):
+		return fmt.Errorf("znode %s: %w", path, err)
+	default:
+		return backend.Unavailable(err)
+	}
+}
+
+// explainDial is for a failure to connect at all. One that TLS caused will not
+// pass by itself.
+func explainDial(err error) error {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	alert, ok := errors.AsType[*net.OpError](err)
+	if untrusted || notTLS || ok && alert.Op == "remote error" {
+		return fmt.Errorf("TLS with ZooKeeper failed, so check the port, tls_ca, tls_cert and tls_key: %w", err)
+	}
+	return backend.Unavailable(err)
+}

@@ -1,0 +1,91 @@
+package zookeeper
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/anylock/anylock/backend"
+)
+
+func (c *conn) Release(ctx context.Context, h backend.Hold) error {
+	s := c.session()
+	e, ok := s.entry(h.ID)
+	if !ok {
+		return backend.ErrLost // or it went with an earlier session
+	}
+	err := s.ready(ctx)
+	if err == nil {
+		err = s.leave(ctx, &e)
+	}
+	if e.node == "" && !e.doubted {
+		s.forget(e)
+	} else {
+		if e.released.IsZero() {
+			e.released = time.Now()
+		}
+		s.save(e)
+	}
+	if errors.Is(err, zk.ErrNoNode) {
+		return errNodeGone
+	}
+	return explain(err, e.lock)
+}
+
+// leave deletes the request's child. It returns zk.ErrNoNode if there was none.
+func (s *session) leave(ctx context.Context, e *entry) error {
+	if e.node == "" {
+		return s.purge(e)
+	}
+	err := s.write(ctx, deletion(e.node), e)
+	if err == nil || errors.Is(err, zk.ErrNoNode) {
+		e.node, e.blocker = "", ""
+	}
+	return err
+}
+
+// purge is leave for a request whose child, if it has one, is not known.
+func (s *session) purge(e *entry) error {
+	nodes, err := s.search(*e)
+	if err != nil {
+		return err
+	}
+	outcome := zk.ErrNoNode
+	for _, node := range nodes {
+		if _, err := s.multi(deletion(node).ops...); err == nil {
+			outcome = nil
+		} else if !errors.Is(err, zk.ErrNoNode) {
+			return err
+		}
+	}
+	e.node, e.unsure = "", false
+	return outcome
+}
+
+// removeStrays finishes the releases that failed, since a child lasts as long as
+// its session. A request that ever went unanswered is searched for once more, a
+// TTL after its release, in case a server was still holding on to it.
+func (s *session) removeStrays() {
+	var strays []entry
+	cutoff := time.Now().Add(-s.ttl)
+	s.mu.Lock()
+	for _, e := range s.entries {
+		if !e.released.IsZero() && (e.node != "" || e.unsure || e.released.Before(cutoff)) {
+			strays = append(strays, e)
+		}
+	}
+	s.mu.Unlock()
+
+	for _, e := range strays {
+		if err := s.purge(&e); err != nil && !errors.Is(err, zk.ErrNoNode) {
+			continue
+		}
+		if e.doubted && !e.released.Before(cutoff) {
+			s.save(e)
+		} else {
+			s.forget(e)
+		}
+	}
+}

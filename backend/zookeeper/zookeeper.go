@@ -1,0 +1,117 @@
+// Package zookeeper keeps locks in Apache ZooKeeper 3.5 or later.
+//
+// Importing it registers the URL schemes zookeeper and zk, and zookeepers and
+// zks for TLS:
+//
+//	zookeeper://user:password@h1:2181,h2:2181,h3:2181/chroot
+//
+// A lock is a znode, and each request an ephemeral sequential child of it. A
+// request holds the lock when no child ahead of it conflicts with it; until
+// then it watches the nearest that does. New children only ever join the back,
+// so a request that has seen itself at the front stays there until its child is
+// deleted or its session expires. The token is the transaction id that created
+// the child, which rises in the order of the queue and never starts again.
+//
+// A client has one session, whose timeout is the TTL. Only the leader expires
+// sessions, and it hears of a follower's clients up to half a tick late. So a
+// hold is valid for a TTL from the last request that the leader must have heard
+// of: one that was followed, half a tick later, by a write that a quorum
+// confirmed.
+package zookeeper
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// New returns the backend for the ensemble with these members, each "host" or
+// "host:port".
+//
+// It cannot use an application's *zk.Conn. The server may shorten the session
+// timeout that a client asks for, and the driver does not tell, so no one could
+// say how long a lock on such a connection is safe.
+func New(servers []string, opts ...Option) backend.Backend {
+	e := &ensemble{}
+	for _, server := range servers {
+		e.servers = append(e.servers, withPort(strings.TrimSpace(server)))
+	}
+	for _, opt := range opts {
+		opt(e)
+	}
+	return e
+}
+
+// An Option configures [New].
+type Option func(*ensemble)
+
+// WithChroot keeps all locks under a path, such as "/apps/billing". What is
+// missing of the path is created.
+func WithChroot(path string) Option {
+	return func(e *ensemble) { e.chroot = cleanChroot(path) }
+}
+
+// WithDigest authenticates with ZooKeeper's digest scheme. Unless [WithACL]
+// says otherwise, only this user has access to the znodes that are created.
+func WithDigest(user, password string) Option {
+	return func(e *ensemble) { e.user, e.password = user, password }
+}
+
+// WithACL sets the ACL of the znodes that are created. Every client of a lock
+// needs the rights to read, write, create and delete.
+func WithACL(acl ...zk.ACL) Option {
+	return func(e *ensemble) { e.acl = slices.Clone(acl) }
+}
+
+// An ensemble says where the servers are and how to use them.
+type ensemble struct {
+	servers        []string
+	chroot         string // empty, or with a slash before each part
+	user, password string
+	acl            []zk.ACL
+}
+
+// String keeps the password out of anything that prints the backend.
+func (e *ensemble) String() string {
+	return "zookeeper://" + strings.Join(e.servers, ",") + e.chroot
+}
+
+func (e *ensemble) validate() error {
+	if len(e.servers) == 0 {
+		return errors.New(`no ZooKeeper server is given: pass at least one, as in "localhost:2181"`)
+	}
+	for i, server := range e.servers {
+		if host, _, err := net.SplitHostPort(server); err != nil || host == "" || strings.ContainsAny(server, "/,@") {
+			return fmt.Errorf(`ZooKeeper server %d is not one "host:port": list each by itself, and give a URL to anylock.Open`, i+1)
+		}
+	}
+	if e.user == "" && e.password != "" || strings.Contains(e.user, ":") {
+		return errors.New(`ZooKeeper's digest authentication needs a user name, without ":"`)
+	}
+	return checkChroot(e.chroot)
+}
+
+// nodeACL returns the ACL for new znodes.
+func (e *ensemble) nodeACL() []zk.ACL {
+	switch {
+	case len(e.acl) > 0:
+		return e.acl
+	case e.user != "":
+		return zk.AuthACL(zk.PermAll)
+	default:
+		return zk.WorldACL(zk.PermAll)
+	}
+}
+
+func withPort(server string) string {
+	if _, _, err := net.SplitHostPort(server); err == nil {
+		return server
+	}
+	return net.JoinHostPort(strings.Trim(server, "[]"), fmt.Sprint(zk.DefaultPort))
+}
