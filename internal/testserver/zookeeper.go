@@ -35,7 +35,8 @@ func (zooKeeperStore) find(context.Context) string {
 	if _, err := os.Stat(jar); err != nil || program("java") == "" {
 		return ""
 	}
-	return jar + ":/usr/share/java/slf4j-simple.jar"
+	// The jar's own class path has no logger, and lacks a part of Netty that TLS needs.
+	return jar + ":/usr/share/java/slf4j-simple.jar:/usr/share/java/netty-codec.jar"
 }
 
 func (zooKeeperStore) command(_ context.Context, n *Node) (command, error) {

@@ -1,0 +1,34 @@
+.DEFAULT_GOAL := help
+.PHONY: help demo test soak lint servers
+
+# The URL goes through the environment unexpanded: a password may hold $, & or quotes.
+unexport URL
+ifneq ($(value URL),)
+demo: export ANYLOCK_URL := $(value URL)
+endif
+
+ANYLOCK_SOAK ?= 10m
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Run the bank example, with no server or on URL=...
+	@go run ./examples/bank
+
+test: export ANYLOCK_TEST_REQUIRE := 1
+test: ## Install the servers that are missing, and run every test
+	@scripts/provision scripts/each-module '$(MODULES)' go test -race -count=1 -p 3 $(TESTFLAGS) ./...
+
+soak: export ANYLOCK_TEST_REQUIRE := 1
+soak: export ANYLOCK_SOAK := $(ANYLOCK_SOAK)
+soak: ## Lock under random faults on every backend at once, for ANYLOCK_SOAK=10m
+	@scripts/provision go test -race -count=1 -p 16 -parallel 16 -timeout 0 -run '^TestSoak' $(TESTFLAGS) ./backend/...
+
+lint: ## Build, vet and lint
+	@scripts/each-module '$(MODULES)' go build -o /dev/null ./...
+	@scripts/each-module '$(MODULES)' go vet ./...
+	@scripts/each-module '$(MODULES)' '$(CURDIR)/scripts/golangci-lint' run --allow-serial-runners ./...
+
+servers: ## Install the servers that are missing
+	@scripts/provision true
