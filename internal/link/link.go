@@ -21,6 +21,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // A DialFunc opens a connection.
@@ -152,6 +153,19 @@ func (l *Link) Open() int {
 		}
 	}
 	return n
+}
+
+// Drain waits up to limit for the client's closes, and all that it sent before
+// them, to reach the servers.
+func (l *Link) Drain(limit time.Duration) {
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		l.mu.Lock()
+		n := len(l.conns)
+		l.mu.Unlock()
+		if n == 0 {
+			return
+		}
+	}
 }
 
 // Close resets every connection, refuses new ones, and waits for the link's

@@ -1,0 +1,148 @@
+package conformance
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/anylock/anylock/internal/link"
+)
+
+var quietChecks = []check{
+	{clause: Quiet, name: "FewRequests", clients: 2, needs: linkFaults | notified, run: waitersSendLittle},
+	{clause: Quiet, name: "HolderExpires", clients: 2, needs: linkFaults | notified | expires, run: expiryCausesNoSpin},
+	{clause: Quiet, name: "Woken", clients: 2, needs: notified, run: waitersAreWoken},
+	{clause: Quiet, name: "EarlyRelease", clients: 2, run: earlyRelease},
+	{clause: Quiet, name: "NoticeDropped", clients: 2, needs: linkFaults, run: noticeDropped},
+}
+
+func waitersSendLittle(ctx context.Context, t *trial) error {
+	a, b := t.peers[0], t.peers[1]
+	lease, err := t.take(ctx, a, key)
+	if err != nil {
+		return err
+	}
+	w := t.queue(ctx, b, key)
+	for range 7 {
+		ask(ctx, b, key)
+	}
+	end := time.Now().Add(t.ttls(1.5))
+	if err := t.staysQuiet(ctx, b, func() bool { return time.Now().After(end) }); err != nil {
+		return err
+	}
+	return w.behind(lease, 0)
+}
+
+// No release wakes the waiter, and it must not spin as the expiry draws near.
+func expiryCausesNoSpin(ctx context.Context, t *trial) error {
+	a, b := t.peers[0], t.peers[1]
+	if _, err := t.take(ctx, a, key); err != nil {
+		return err
+	}
+	w := t.queue(ctx, b, key)
+	a.link.Silence(link.Both)
+	end := time.Now().Add(t.patience())
+	if err := t.staysQuiet(ctx, b, func() bool { return w.returned(0) || time.Now().After(end) }); err != nil {
+		return err
+	}
+	_, err := w.granted(0)
+	return during("after the holder was cut off", err)
+}
+
+// staysQuiet checks that p sends only a few requests per TTL, until done.
+//
+// One request can be several writes, to several servers. So the tight limit is
+// on the moments at which p sends anything, and a loose one is on its writes.
+func (t *trial) staysQuiet(ctx context.Context, p *peer, done func() bool) error {
+	const maxMoments, maxWrites = 18, 80 // per TTL, of 100 moments; and per TTL and server
+	start, first, moments := time.Now(), p.link.Requests(), 0
+	for seen := first; !done() && pause(ctx, t.ttl/100); {
+		if n := p.link.Requests(); n > seen {
+			moments, seen = moments+1, n
+		}
+	}
+	span, writes := max(float64(time.Since(start))/float64(t.ttl), 1), p.link.Requests()-first
+	t.note = fmt.Sprintf("a waiting client made %d writes, at %d moments, in %.1f TTLs", writes, moments, span)
+	if float64(moments) > maxMoments*span || float64(writes) > maxWrites*span*float64(len(p.link.Addrs())) {
+		return fmt.Errorf("%s: it polls", t.note)
+	}
+	return nil
+}
+
+// A waiter that nothing wakes would get the lock at its next routine request.
+func waitersAreWoken(ctx context.Context, t *trial) error {
+	lease, err := t.take(ctx, t.peers[0], key)
+	if err != nil {
+		return err
+	}
+	var delays []time.Duration
+	for round := range 5 {
+		w := t.queue(ctx, t.peers[1-round%2], key)
+		start := time.Now()
+		if lease, err = t.handOver(ctx, lease, w); err != nil {
+			return err
+		}
+		delays = append(delays, w.at.Sub(start))
+	}
+	slices.Sort(delays)
+	median := delays[len(delays)/2]
+	t.note = fmt.Sprintf("the median hand-over took %v", median.Round(10*time.Microsecond))
+	if median > t.ttl/12 {
+		return fmt.Errorf("%s: waiters are not woken", t.note)
+	}
+	return unlock(ctx, lease)
+}
+
+// missedWakeUp is what a missed wake-up may cost, TTL/3, with room for the
+// requests that follow it.
+func (t *trial) missedWakeUp() time.Duration { return t.ttls(0.55) }
+
+// The release races with the waiter's subscription or watch. A slow link widens
+// the gap between its first request and those.
+func earlyRelease(ctx context.Context, t *trial) error {
+	const delay = 2 * time.Millisecond
+	for _, p := range t.peers {
+		p.link.Delay(link.Up, delay)
+	}
+	lease, err := t.take(ctx, t.peers[0], key)
+	if err != nil {
+		return err
+	}
+	for round := range 12 {
+		w := ask(ctx, t.peers[1-round%2], key)
+		pause(ctx, rand.N(4*delay))
+		if err := unlock(ctx, lease); err != nil {
+			return err
+		}
+		if lease, err = w.granted(t.missedWakeUp()); err != nil {
+			return during("after a release just as the wait began", err)
+		}
+	}
+	return unlock(ctx, lease)
+}
+
+// redial is the time allowed for a driver to replace a connection. ZooKeeper's
+// waits for a second first.
+const redial = 1200 * time.Millisecond
+
+func noticeDropped(ctx context.Context, t *trial) error {
+	a, b := t.peers[0], t.peers[1]
+	lease, err := t.take(ctx, a, key)
+	if err != nil {
+		return err
+	}
+	w := t.queue(ctx, b, key)
+	b.link.Silence(link.Down)
+	if err := unlock(ctx, lease); err != nil {
+		return err
+	}
+	pause(ctx, t.ttls(0.03))
+	b.link.Reset()
+	b.link.Heal()
+	if lease, err = w.granted(redial + t.missedWakeUp()); err != nil {
+		return during("after the notice of a release was dropped", err)
+	}
+	return excludes(ctx, lease, a)
+}

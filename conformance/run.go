@@ -1,0 +1,92 @@
+package conformance
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+// Run runs every check as a subtest named CLAUSE/NAME, and then looks for leaked
+// goroutines. For that, call it from a test that is not parallel.
+func Run(t *testing.T, h Harness) {
+	t.Helper()
+	h.Full = h.Full || os.Getenv("ANYLOCK_FULL") == "1"
+	before := goleak.IgnoreCurrent()
+
+	s, err := begin(t.Context(), h)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Subtests that call t.Parallel would be limited to one per core, and these
+	// mostly sleep.
+	schedule(t.Context(), table(), func(c check) {
+		t.Run(c.id().String(), func(t *testing.T) {
+			switch r := s.run(t.Context(), c); {
+			case r.Outcome == Failed:
+				t.Error(r.Reason)
+			case r.Outcome == Skipped:
+				t.Skip(r.Reason)
+			case r.Reason != "":
+				t.Log(r.Reason)
+			}
+		})
+	})
+	s.end()
+
+	t.Run(Check{Bounded, "NoGoroutineLeak"}.String(), func(t *testing.T) {
+		// A driver may take a while to notice that it was closed.
+		err := eventually(t.Context(), s.patience(), func() error { return goleak.Find(slices.Concat([]goleak.Option{before}, notOurs)...) })
+		if err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+// notOurs are goroutines that a hook may rightly leave: the watcher of a server
+// that it restarted, and the idle connections of a pool that it borrowed.
+var notOurs = []goleak.Option{
+	goleak.IgnoreAnyFunction("os/exec.(*Cmd).Wait"),
+	goleak.IgnoreAnyFunction("os/exec.(*Cmd).writerDescriptor.func1"),
+}
+
+// Verify runs checks, which come from [Checks], and calls report as each one
+// finishes, one call at a time. A check that fails is a result, not an error:
+// Verify fails only if it cannot open the store, or if ctx ends. Then it
+// reports no more, and cleans up before it returns.
+func Verify(ctx context.Context, h Harness, checks []Check, report func(Result)) error {
+	known := Checks()
+	for _, c := range checks {
+		if !slices.Contains(known, c) {
+			return fmt.Errorf("conformance: there is no check %q: choose from Checks()", c)
+		}
+	}
+	chosen := slices.DeleteFunc(table(), func(c check) bool { return !slices.Contains(checks, c.id()) })
+
+	s, err := begin(ctx, h)
+	if err != nil {
+		return err
+	}
+	defer s.end()
+
+	// There is room for every result, so that a slow report delays no check.
+	results := make(chan Result, len(chosen))
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() {
+		defer close(results)
+		schedule(ctx, chosen, func(c check) {
+			if r := s.run(ctx, c); ctx.Err() == nil {
+				results <- r
+			}
+		})
+	})
+	for r := range results {
+		report(r)
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,125 @@
+package conformance
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/anylock/anylock"
+)
+
+// A suite is one run of checks on one store.
+type suite struct {
+	harness    Harness
+	ttl        time.Duration // as granted
+	guarantees anylock.Guarantees
+	pulse      *pulse
+}
+
+// begin reaches the store, and learns what it promises. Call end afterwards.
+func begin(ctx context.Context, h Harness) (*suite, error) {
+	client, err := h.open(ctx, newNamespace())
+	if err != nil {
+		return nil, err
+	}
+	return &suite{harness: h, ttl: client.TTL(), guarantees: client.Guarantees(), pulse: startPulse(ctx, client)}, nil
+}
+
+func (s *suite) end() { s.pulse.stop() }
+
+func newNamespace() string {
+	return "verify-" + strings.ToLower(rand.Text()[:12])
+}
+
+// ttls returns n times the granted TTL.
+func (s *suite) ttls(n float64) time.Duration {
+	return time.Duration(n * float64(s.ttl)).Round(time.Millisecond)
+}
+
+// patience bounds what must happen, where the contract sets no time for it.
+func (s *suite) patience() time.Duration { return max(s.ttls(4), 5*time.Second) }
+
+// size picks the size of a check.
+func (s *suite) size(usual, full int) int {
+	if s.harness.Full {
+		return full
+	}
+	return usual
+}
+
+// maxClients bounds the clients that are open at once. Each may have a few
+// connections, and by default PostgreSQL allows 100 and ZooKeeper 60.
+const maxClients = 32
+
+// schedule calls run for each check, phase by phase, and waits for the calls.
+// Once ctx ends it starts no more.
+func schedule(ctx context.Context, checks []check, run func(check)) {
+	room := semaphore.NewWeighted(maxClients)
+	for p, least := range []int{timed: 1, busy: maxClients / 3, alone: maxClients} {
+		for _, c := range checks {
+			weight := int64(min(max(c.clients, least), maxClients))
+			if c.phase == phase(p) && room.Acquire(ctx, weight) == nil {
+				go func() {
+					defer room.Release(weight)
+					run(c)
+				}()
+			}
+		}
+		_ = room.Acquire(context.WithoutCancel(ctx), maxClients) // cannot fail
+		room.Release(maxClients)
+	}
+}
+
+// run runs one check to its result.
+func (s *suite) run(ctx context.Context, c check) Result {
+	start := time.Now()
+	note, err := s.attempts(ctx, c)
+	r := Result{Check: c.id(), Outcome: Passed, Reason: note, Duration: time.Since(start)}
+	switch why, isSkip := errors.AsType[skip](err); {
+	case isSkip && (why.waived || !s.harness.Strict):
+		r.Outcome, r.Reason = Skipped, why.reason
+	case isSkip:
+		r.Outcome, r.Reason = Failed, "strict mode allows no skip, but "+why.reason
+	case err != nil:
+		r.Outcome, r.Reason = Failed, err.Error()
+	}
+	return r
+}
+
+const maxAttempts = 3
+
+// attempts runs a check, and runs it again if it failed during a stall: the
+// contract's times mean nothing while the process or the store stands still. A
+// breach is final, as is any failure while all was running well.
+func (s *suite) attempts(ctx context.Context, c check) (note string, err error) {
+	if err := s.lacks(c.needs); err != nil {
+		return "", err
+	}
+	var earlier string
+	for attempt := 1; ; attempt++ {
+		start := time.Now()
+		note, err := s.try(ctx, c)
+		stall := s.pulse.longestStall(start)
+		_, isSkip := errors.AsType[skip](err)
+		_, isBreach := errors.AsType[breach](err)
+		switch {
+		case err == nil:
+			return strings.TrimPrefix(note+earlier, "; "), nil
+		case isSkip, isBreach, stall < s.ttls(0.1), c.needs&restartHook != 0, ctx.Err() != nil:
+			return "", err
+		case attempt == maxAttempts:
+			return "", fmt.Errorf("%w (this machine or the store stalled for %v meanwhile: try a longer TTL)", err, stall)
+		}
+		earlier = fmt.Sprintf("; repeated because of a stall of %v, during which %v", stall, err)
+	}
+}
+
+// A breach is a failure that no stall could explain, such as two holders.
+type breach struct{ error }
+
+func breachf(format string, args ...any) error { return breach{fmt.Errorf(format, args...)} }
