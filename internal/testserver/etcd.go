@@ -54,7 +54,7 @@ func (n *Node) etcdPeerURL() string { return "http://0.0.0.0:" + port(n.peerAddr
 
 func (etcdStore) image(n *Node) image {
 	return image{
-		name: "rancher/mirrored-coreos-etcd:v3.5.21", port: "2379/tcp",
+		name: "rancher/mirrored-coreos-etcd:v3.5.18", port: "2379/tcp",
 		cmd: slices.Concat([]string{
 			"etcd", "--listen-client-urls", "http://0.0.0.0:2379", "--advertise-client-urls", "http://" + n.Addr,
 		}, n.server.config.args),

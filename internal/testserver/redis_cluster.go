@@ -132,5 +132,5 @@ func (s *Server) masterOf(ctx context.Context, slotOf func(*Node) (int, error)) 
 func (n *Node) slots(ctx context.Context) ([]redis.ClusterSlot, error) {
 	client := n.redisClient()
 	defer client.Close()
-	return client.ClusterSlots(ctx).Result()
+	return client.ClusterSlots(ctx).Result() //nolint:staticcheck // it puts the master first and leaves failed replicas out
 }
