@@ -1,0 +1,39 @@
+-- Takes the lock or, given an attempt and a channel, a place in the queue.
+-- Returns the token. Otherwise it returns minus the milliseconds until what is
+-- in the way expires, or 0.
+local mode, label, attempt, channel = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
+
+if mode == 'x' and redis.call('EXISTS', lock, queue) == 0 then
+  local token, text = draw(last, ttl)
+  redis.call('SET', lock, 'anylock x ' .. id .. ' ' .. text .. ' ' .. label, 'PX', ttl)
+  return token
+end
+
+local now = milliseconds()
+local expiry = now + ttl
+local value, head_expiry = advance(read(lock), now)
+
+-- It is ours already after a lost reply or a hand-over.
+local holder, token = owner(reading(value, now) or value)
+if holder == id then
+  if value == READERS then seat(id, expiry, now) else redis.call('PEXPIRE', lock, ttl) end
+  return tonumber(token)
+end
+
+if admits(value, mode) and not head_expiry then
+  value, token = grant(value, id, mode, label, expiry, now)
+  return token
+end
+if not channel then return 0 end
+
+if not redis.call('ZSCORE', queue, id) then
+  local back = redis.call('ZRANGE', queue, -1, -1, 'WITHSCORES')[2] or 0
+  redis.call('ZADD', queue, digits(back + 1), id)
+  redis.call('ZREM', readers, id)
+end
+redis.call('HSET', entries, id, table.concat({mode, digits(expiry), attempt, channel, label}, ' '))
+keep(tonumber(ttl))
+
+local left = redis.call('PTTL', lock)
+if head_expiry then left = math.min(left, head_expiry - now) end
+return left < 0 and 0 or -(left + 1)

@@ -1,0 +1,129 @@
+-- One lock's keys, and the steps that the scripts share.
+--
+--   lock     'anylock MODE ID TOKEN LABEL', or READERS while readers hold it
+--   last     the latest token
+--   queue    the ids of waiters, scored by arrival
+--   readers  the ids of readers, scored by expiry
+--   entries  by id: a waiter's 'MODE EXPIRY ATTEMPT CHANNEL LABEL', or a reader's
+--            'anylock s ID TOKEN LABEL'
+--
+-- Readers count only while the lock says READERS, so deleting it ends every hold.
+local lock, last, queue, readers, entries = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+local id, ttl = ARGV[1], ARGV[2]
+local READERS = 'anylock readers'
+
+local function milliseconds()
+  return math.floor(microseconds() / 1000)
+end
+
+-- Returns the id and token in the value of a hold, if it is one of anylock's.
+local function owner(value)
+  return string.match(value or '', '^anylock %S+ (%S+) (%d+) ')
+end
+
+-- Makes the collections last for span or longer. They expire together, or one
+-- would be left with entries that nothing leads to.
+local function keep(span)
+  span = digits(math.max(span, redis.call('PTTL', entries)))
+  redis.call('PEXPIRE', queue, span)
+  redis.call('PEXPIRE', readers, span)
+  redis.call('PEXPIRE', entries, span)
+end
+
+-- Removes a waiter or a reader from its set, and returns whether it was there.
+local function drop(set, member)
+  if redis.call('ZREM', set, member) == 0 then return false end
+  redis.call('HDEL', entries, member)
+  return true
+end
+
+local function drop_readers(before)
+  for _, reader in ipairs(redis.call('ZRANGEBYSCORE', readers, '-inf', before)) do
+    drop(readers, reader)
+  end
+end
+
+-- Makes a shared lock expire with its last reader. Returns the lock's new value.
+local function settle(now)
+  drop_readers('(' .. digits(now))
+  local expiry = redis.call('ZRANGE', readers, -1, -1, 'WITHSCORES')[2]
+  if not expiry then
+    redis.call('DEL', lock)
+    return false
+  end
+  redis.call('SET', lock, READERS, 'PXAT', digits(expiry))
+  return READERS
+end
+
+-- Has a reader hold until expiry.
+local function seat(reader, expiry, now)
+  redis.call('ZADD', readers, digits(expiry), reader)
+  keep(expiry - now)
+  return settle(now)
+end
+
+-- Returns the value of this id's hold as a reader, if it has one.
+local function reading(value, now)
+  if value ~= READERS then return false end
+  local expiry = redis.call('ZSCORE', readers, id)
+  return expiry and tonumber(expiry) >= now and redis.call('HGET', entries, id)
+end
+
+-- Any mode but 's' is exclusive, including those of later versions.
+local function admits(value, mode)
+  return not value or value == READERS and mode == 's'
+end
+
+-- Grants a lock that admits the mode. Returns its new value, and the token.
+local function grant(value, holder, mode, label, expiry, now)
+  local token, text = draw(last, ttl)
+  local hold = 'anylock ' .. mode .. ' ' .. holder .. ' ' .. text .. ' ' .. label
+  if mode ~= 's' then
+    redis.call('SET', lock, hold, 'PXAT', digits(expiry))
+    return hold, token
+  end
+  if not value then drop_readers('+inf') end
+  redis.call('HSET', entries, holder, hold)
+  return seat(holder, expiry, now), token
+end
+
+-- Hands the lock to the waiters whose turn has come, each until its place would
+-- have expired. Returns the lock's new value and, if a live waiter was left at
+-- the head of the queue, the expiry of its place.
+local function advance(value, now)
+  while not value or value == READERS do
+    local head = redis.call('ZRANGE', queue, 0, 0)[1]
+    if not head then break end
+    local entry = redis.call('HGET', entries, head) or ''
+    local mode, expiry, attempt, channel, label = string.match(entry, '^(%S+) (%d+) (%d+) (%S+) (.*)$')
+    expiry = tonumber(expiry) or 0
+    if expiry > now and not admits(value, mode) then return value, expiry end
+    drop(queue, head)
+    if expiry > now then
+      local token
+      value, token = grant(value, head, mode, label, expiry, now)
+      if head ~= id then
+        -- This user may lack the channel. The waiter then finds out by asking.
+        redis.pcall('PUBLISH', channel, head .. ' ' .. attempt .. ' ' .. digits(token))
+      end
+    end
+  end
+  return value
+end
+
+-- Ends the hold of this id. Returns the lock's new value, and whether it held.
+local function unlock(value)
+  if owner(value) == id then
+    redis.call('DEL', lock)
+    return false, true
+  end
+  if value ~= READERS then
+    drop(readers, id)
+    return value, false
+  end
+  local now = milliseconds()
+  local held = reading(value, now)
+  drop(readers, id)
+  return settle(now), held
+end
+

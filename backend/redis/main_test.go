@@ -1,0 +1,73 @@
+package redis_test
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"net"
+	"testing"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend"
+	_ "github.com/anylock/anylock/backend/redis"
+	"github.com/anylock/anylock/internal/link"
+	rt "github.com/anylock/anylock/internal/redisconn/redistest"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
+
+// ttl is long enough that nothing expires in a test that does not wait for it.
+const ttl = time.Minute
+
+// A site is a fresh namespace on a server, in which tests lock the key "job".
+type site struct {
+	url, namespace, lock string
+	ttl                  time.Duration
+	rdb                  *goredis.Client
+}
+
+func shared(t *testing.T) *site { return siteOn(t, testserver.Shared(t, testserver.Redis)) }
+
+func siteOn(t *testing.T, server *testserver.Server) *site {
+	namespace := rand.Text()[:12]
+	return &site{url: server.URL, namespace: namespace, lock: namespace + ":job", ttl: ttl, rdb: rt.Driver(t, server.Addrs()[0])}
+}
+
+func (s *site) beside(role string) string { return "{" + s.lock + "}:" + role }
+
+func (s *site) open(t *testing.T, opts ...anylock.ClientOption) *anylock.Client {
+	t.Helper()
+	return rt.Open(t, s.url, append(opts, anylock.WithNamespace(s.namespace), anylock.WithTTL(s.ttl))...)
+}
+
+type queueConn interface {
+	backend.Conn
+	backend.Queue
+}
+
+// connect returns the backend without the core, over l unless that is nil.
+func (s *site) connect(t *testing.T, l *link.Link) queueConn {
+	t.Helper()
+	u, err := backend.ParseURL(s.url)
+	rt.Must(t, err)
+	b, err := u.Scheme.Open(u)
+	rt.Must(t, err)
+	cfg := backend.Config{Namespace: s.namespace, TTL: s.ttl, Logger: slog.New(slog.DiscardHandler), Dial: new(net.Dialer).DialContext}
+	if l != nil {
+		cfg.Dial = l.Dial
+	}
+	conn, err := b.Connect(t.Context(), cfg)
+	rt.Must(t, err)
+	t.Cleanup(func() { _ = conn.Close(context.Background()) })
+	return conn.(queueConn)
+}
+
+func newLink(t *testing.T) *link.Link {
+	l := link.New()
+	t.Cleanup(l.Close)
+	return l
+}

@@ -1,0 +1,44 @@
+package redis
+
+import (
+	_ "embed"
+
+	"github.com/anylock/anylock/internal/redisconn"
+)
+
+var (
+	//go:embed lock.lua
+	lockLua string
+	//go:embed acquire.lua
+	acquireLua string
+	//go:embed release.lua
+	releaseLua string
+	//go:embed renew.lua
+	renewLua string
+	//go:embed inspect.lua
+	inspectLua string
+	//go:embed break.lua
+	breakLua string
+
+	acquireScript = redisconn.NewScript(lockLua, acquireLua)
+	releaseScript = redisconn.NewScript(lockLua, releaseLua)
+	renewScript   = redisconn.NewScript(lockLua, renewLua)
+	inspectScript = redisconn.NewScript(lockLua, inspectLua)
+	breakScript   = redisconn.NewScript(lockLua, breakLua)
+)
+
+// call prepares a script with the arguments that lock.lua expects, and then more.
+func (c *conn) call(script *redisconn.Script, key, id string, more ...any) *redisconn.Call {
+	const keys = 5
+	lock := c.names.Lock(key)
+	args := append(make([]any, 0, keys+6),
+		lock,
+		redisconn.Beside(lock, "token"),
+		redisconn.Beside(lock, "queue"),
+		redisconn.Beside(lock, "readers"),
+		redisconn.Beside(lock, "entries"),
+		id,
+		c.store.TTL.Milliseconds(),
+	)
+	return script.Call(keys, append(args, more...)...)
+}

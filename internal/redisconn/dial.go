@@ -1,0 +1,82 @@
+package redisconn
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"syscall"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// A dialer makes the clients and connections of a Store that has its own.
+type dialer struct {
+	cfg  backend.Config
+	life context.Context
+	stop context.CancelFunc
+}
+
+// newDialer takes the TLS settings that the driver found in the URL.
+func newDialer(cfg backend.Config, parsed *tls.Config) *dialer {
+	if cfg.TLS != nil && parsed.InsecureSkipVerify {
+		cfg.TLS = cfg.TLS.Clone()
+		cfg.TLS.InsecureSkipVerify = true
+	}
+	d := &dialer{cfg: cfg}
+	d.life, d.stop = context.WithCancel(context.Background())
+	return d
+}
+
+// client returns a client with our defaults wherever base sets nothing.
+func (d *dialer) client(base *goredis.Options, addr string) *goredis.Client {
+	opt := *base
+	opt.Addr, opt.Dialer, opt.TLSConfig = addr, d.dial, nil
+	opt.ContextTimeoutEnabled = true
+	opt.MaxRetries = -1
+	opt.DisableIdentity = true
+	opt.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	opt.Protocol = cmp.Or(opt.Protocol, 2) // RESP3 looks for pushes before each reply, and logs its failures
+	opt.PipelinePoolSize = cmp.Or(opt.PipelinePoolSize, -1)
+	opt.MaxIdleConns = cmp.Or(opt.MaxIdleConns, lanes+2)
+	return goredis.NewClient(&opt)
+}
+
+// dial puts off a failure until the connection is used. When a dial fails the
+// driver tries four times more, writes to stderr through a logger that belongs
+// to the whole process, and in time refuses to dial for a second.
+func (d *dialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(d.life, cancel)()
+	conn, err := d.cfg.DialStore(ctx, network, addr)
+	if err != nil {
+		return failedConn{&dialError{err}}, nil
+	}
+	return conn, nil
+}
+
+// A dialError has no Unwrap, or the driver would strip it off.
+type dialError struct{ cause error }
+
+func (e *dialError) Error() string { return e.cause.Error() }
+
+// A failedConn is a connection that could not be made.
+type failedConn struct{ err error }
+
+func (c failedConn) Read([]byte) (int, error)       { return 0, c.err }
+func (c failedConn) Write([]byte) (int, error)      { return 0, c.err }
+func (failedConn) Close() error                     { return nil }
+func (failedConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (failedConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
+func (failedConn) SetDeadline(time.Time) error      { return nil }
+func (failedConn) SetReadDeadline(time.Time) error  { return nil }
+func (failedConn) SetWriteDeadline(time.Time) error { return nil }
+
+// SyscallConn fails the pool's health check, so that a dial which nobody waited
+// for does not fail a later call.
+func (c failedConn) SyscallConn() (syscall.RawConn, error) { return nil, c.err }

@@ -1,0 +1,78 @@
+package redisconn
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// A refusal is a finding of ours that trying again would not change.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// passing lists how a server says "not now".
+var passing = []string{
+	"ASK ", "BUSY ", "CLUSTERDOWN ", "LOADING ", "MASTERDOWN ", "MISCONF ", "MOVED ", "NOREPLICAS ", "NOSCRIPT ",
+	"OOM ", "READONLY ", "TRYAGAIN ", "UNBLOCKED ", "max number of clients",
+}
+
+// classify tells the core whether an error of the driver may pass.
+func classify(err error) error {
+	if err == nil || errors.Is(err, backend.ErrUnavailable) {
+		return err
+	}
+	op, isOp := errors.AsType[*net.OpError](err)
+	unsent := isOp && op.Op == "dial"
+	if dial, ok := errors.AsType[*dialError](err); ok {
+		err, unsent = dial.cause, true
+	}
+	switch {
+	case !transient(err):
+		return withCure(err)
+	case unsent:
+		return backend.NotSent(err)
+	}
+	return backend.Unavailable(err)
+}
+
+func transient(err error) bool {
+	if _, ok := errors.AsType[refusal](err); ok {
+		return false
+	}
+	if reply, ok := errors.AsType[goredis.Error](err); ok {
+		// Before Redis 7, a script's failure has the cause in mid-sentence.
+		return slices.ContainsFunc(passing, func(word string) bool {
+			return goredis.HasErrorPrefix(reply, word) || strings.Contains(reply.Error(), " -"+word)
+		})
+	}
+	return !tlsRefused(err)
+}
+
+func tlsRefused(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	op, isOp := errors.AsType[*net.OpError](err)
+	return untrusted || notTLS || isOp && op.Op == "remote error"
+}
+
+func withCure(err error) error {
+	switch {
+	case goredis.IsAuthError(err):
+		return fmt.Errorf("the server refused the credentials, check the user and password: %w", err)
+	case goredis.IsPermissionError(err):
+		return fmt.Errorf("the user lacks a permission, grant it with ACL SETUSER: %w", err)
+	case goredis.HasErrorPrefix(err, "This instance has cluster support disabled"):
+		return fmt.Errorf("the server is not part of a cluster, use redis://: %w", err)
+	case tlsRefused(err):
+		return fmt.Errorf("TLS failed, check the scheme, tls_ca, tls_cert and tls_key: %w", err)
+	}
+	return err
+}

@@ -1,0 +1,140 @@
+package redisconn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/batch"
+)
+
+const (
+	lanes       = 2 // so that the server works on one batch while we read another
+	maxPipeline = 1000
+)
+
+// A node sends calls to one server.
+type node struct {
+	store   *Store
+	client  *goredis.Client
+	batcher batch.Batcher[*Call]
+
+	// A client at its defaults ignores deadlines. These share its pool, and time
+	// out as the core's contexts do: after TTL/4 for renewals, else TTL/2.
+	brisk, patient *goredis.Client
+}
+
+func newNode(s *Store, client *goredis.Client) *node {
+	n := &node{store: s, client: client}
+	n.batcher = batch.Batcher[*Call]{Flush: n.flush, Max: maxPipeline, Lanes: lanes, Stall: s.TTL / 10}
+	if !client.Options().ContextTimeoutEnabled {
+		n.brisk, n.patient = client.WithTimeout(s.TTL/4), client.WithTimeout(s.TTL/2)
+	}
+	return n
+}
+
+func (n *node) clientFor(ctx context.Context) *goredis.Client {
+	if n.patient == nil {
+		return n.client
+	}
+	switch deadline, _ := ctx.Deadline(); {
+	case time.Until(deadline) > n.store.TTL/2:
+		return n.client
+	case time.Until(deadline) > n.store.TTL/4:
+		return n.patient
+	}
+	return n.brisk
+}
+
+func (n *node) flush(calls []*Call) {
+	if len(calls) == 1 {
+		n.run(calls[0].ctx, calls)
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), n.store.TTL/2)
+	defer cancel()
+	n.run(ctx, calls)
+}
+
+// run sends calls, and again those whose script the server did not have.
+func (n *node) run(ctx context.Context, calls []*Call) {
+	var unknown []*Call
+	for part := range slices.Chunk(calls, maxPipeline) {
+		n.send(ctx, part)
+		for _, call := range part {
+			if call.Err != nil && goredis.HasErrorPrefix(call.Err, "NOSCRIPT") {
+				unknown = append(unknown, call)
+			}
+		}
+	}
+	if len(unknown) > 0 {
+		loaded := map[*Script]bool{}
+		for _, call := range unknown {
+			if !loaded[call.script] {
+				loaded[call.script] = true
+				call.args = slices.Concat([]any{"eval", call.script.source}, call.args[2:])
+			}
+		}
+		n.send(ctx, unknown)
+	}
+	if slices.ContainsFunc(calls, func(c *Call) bool { return errors.Is(c.Err, backend.ErrUnavailable) }) {
+		n.store.topology.doubt()
+	}
+}
+
+// once is a command that the driver must not resend. A second release would
+// find nothing, and report a lock as lost that was not.
+type once struct{ *goredis.Cmd }
+
+func (once) NoRetry() bool { return true }
+
+// send makes one round trip.
+func (n *node) send(ctx context.Context, calls []*Call) {
+	client := n.clientFor(ctx)
+	confirm := n.store.replicas > 0 && slices.ContainsFunc(calls, func(c *Call) bool { return c.Confirm })
+	if len(calls) == 1 && !confirm {
+		cmd := goredis.NewCmd(ctx, calls[0].args...)
+		err := client.Process(ctx, once{cmd})
+		calls[0].Reply, calls[0].Err = cmd.Val(), classify(err)
+		return
+	}
+
+	pipe := client.Pipeline()
+	cmds := make([]*goredis.Cmd, len(calls))
+	for i, call := range calls {
+		cmds[i] = goredis.NewCmd(ctx, call.args...)
+		_ = pipe.Process(ctx, once{cmds[i]}) // only queues it
+	}
+	var wait *goredis.Cmd
+	if confirm {
+		wait = pipe.Do(ctx, "wait", n.store.replicas, max(n.store.TTL/8, time.Millisecond).Milliseconds())
+	}
+	_, failure := pipe.Exec(ctx)
+	var unconfirmed error
+	if confirm {
+		unconfirmed = n.confirmation(wait)
+	}
+	for i, call := range calls {
+		reply, err := cmds[i].Result()
+		if reply == nil && err == nil { // a hook stopped the pipeline
+			err = errors.Join(errors.New("no reply"), failure)
+		}
+		call.Reply, call.Err = reply, classify(err)
+		if call.Confirm {
+			call.Unconfirmed = unconfirmed
+		}
+	}
+}
+
+func (n *node) confirmation(wait *goredis.Cmd) error {
+	got, err := wait.Int()
+	if err == nil && got < n.store.replicas {
+		return backend.Unavailable(fmt.Errorf("%d of the %d required replicas confirmed the lock", got, n.store.replicas))
+	}
+	return classify(err)
+}

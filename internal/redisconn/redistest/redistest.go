@@ -1,0 +1,82 @@
+// Package redistest has what the tests of the redis and redlock backends share.
+package redistest
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+// Patience bounds every wait for something that must happen.
+const Patience = 30 * time.Second
+
+// Open returns a client that is closed when the test ends.
+func Open(t testing.TB, url string, opts ...anylock.ClientOption) *anylock.Client {
+	t.Helper()
+	client, err := anylock.Open(t.Context(), url, opts...)
+	Must(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// Lock waits for key, and unlocks it when the test ends.
+func Lock(t testing.TB, client *anylock.Client, key string, opts ...anylock.Option) *anylock.Lease {
+	t.Helper()
+	lease, err := client.Lock(t.Context(), key, append([]anylock.Option{anylock.Wait(Patience)}, opts...)...)
+	Must(t, err)
+	t.Cleanup(func() { _ = lease.Unlock(t.Context()) }) // that context has ended, so this does not wait
+	return lease
+}
+
+// Driver returns a go-redis client at its defaults, closed when the test ends.
+func Driver(t testing.TB, addr string) *goredis.Client {
+	rdb := goredis.NewClient(&goredis.Options{Addr: addr})
+	t.Cleanup(func() { _ = rdb.Close() })
+	return rdb
+}
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Is ends the test unless err matches want.
+func Is(t testing.TB, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+// Eventually waits until done returns true.
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
+
+// EachPrimary calls fn on every node of s that is not a replica.
+func EachPrimary(ctx context.Context, s *testserver.Server, fn func(*goredis.Client) error) error {
+	var errs []error
+	for _, addr := range s.Addrs() {
+		rdb := goredis.NewClient(&goredis.Options{Addr: addr, Protocol: 2, DisableIdentity: true})
+		role, err := rdb.Do(ctx, "ROLE").Slice()
+		if err == nil && role[0] == "master" {
+			err = fn(rdb)
+		}
+		errs = append(errs, err, rdb.Close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,127 @@
+package redisconn
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+)
+
+// retryPause spaces out attempts to reach a server in the background.
+const retryPause = 100 * time.Millisecond
+
+// A Subscription keeps listening to one channel, from Start to Close.
+type Subscription struct {
+	channel string
+	ttl     time.Duration
+	server  func(context.Context) (*goredis.Client, error)
+	notify  func(payload string) // "" means that messages may have been missed
+	failed  func()
+
+	refused atomic.Bool
+	start   sync.Once
+	stop    context.CancelFunc
+	done    chan struct{}
+}
+
+// Subscription returns one that passes each message of channel to notify, which
+// must not block. It passes "" whenever messages may have been missed.
+func (s *Store) Subscription(channel string, notify func(payload string)) *Subscription {
+	return &Subscription{
+		channel: channel,
+		ttl:     s.TTL,
+		// A cluster sends every message to every node, so any that is up will do.
+		server: func(ctx context.Context) (*goredis.Client, error) { return s.topology.primary(ctx, rand.Text()) },
+		notify: notify,
+		failed: s.topology.doubt,
+	}
+}
+
+// Start connects in the background, the first time that it is called.
+func (s *Subscription) Start() {
+	s.start.Do(func() {
+		ctx, stop := context.WithCancel(context.Background())
+		s.stop, s.done = stop, make(chan struct{})
+		go s.keep(ctx)
+	})
+}
+
+// Refused reports that the server does not let this user subscribe.
+func (s *Subscription) Refused() bool { return s.refused.Load() }
+
+// Close stops listening, and waits for that until ctx ends.
+func (s *Subscription) Close(ctx context.Context) {
+	s.start.Do(func() {})
+	if s.stop == nil {
+		return
+	}
+	s.stop()
+	select {
+	case <-s.done:
+	case <-ctx.Done():
+	}
+}
+
+func (s *Subscription) keep(ctx context.Context) {
+	defer close(s.done)
+	for {
+		err := s.listen(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if transient(err) {
+			s.failed()
+			sleep(ctx, retryPause)
+			continue
+		}
+		s.refused.Store(true)
+		s.notify("")
+		sleep(ctx, s.ttl)
+	}
+}
+
+// listen serves one connection. It pings after a quiet TTL and gives up after
+// another, because the driver never notices a silent subscription.
+func (s *Subscription) listen(ctx context.Context) error {
+	setup, cancel := context.WithTimeout(ctx, s.ttl/2)
+	defer cancel()
+	client, err := s.server(setup)
+	if err != nil {
+		return err
+	}
+	sub := client.WithTimeout(s.ttl / 2).Subscribe(setup)
+	defer sub.Close()
+	defer context.AfterFunc(ctx, func() { _ = sub.Close() })()
+	if err := sub.Subscribe(setup, s.channel); err != nil {
+		return err
+	}
+	for doubtful := true; ; { // until the subscription is confirmed
+		msg, err := sub.ReceiveTimeout(ctx, s.ttl)
+		if errors.Is(err, os.ErrDeadlineExceeded) && !doubtful {
+			err = sub.Ping(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		doubtful = msg == nil
+		switch msg := msg.(type) {
+		case *goredis.Subscription:
+			s.refused.Store(false)
+			s.notify("")
+		case *goredis.Message:
+			s.notify(msg.Payload)
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
