@@ -6,4 +6,5 @@ import (
 	// Each registers its schemes.
 	_ "github.com/anylock/anylock/backend/file"
 	_ "github.com/anylock/anylock/backend/memory"
+	_ "github.com/anylock/anylock/backend/redis"
 )
