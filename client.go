@@ -28,10 +28,10 @@ type Client struct {
 	ctx  context.Context
 	stop context.CancelFunc
 
-	closing   chan struct{} // closed when Close begins
-	drained   chan struct{} // closed when, after that, no line is left
-	closeOnce sync.Once
-	closeErr  error
+	closing  chan struct{} // closed when Close begins
+	drained  chan struct{} // closed when, after that, no line is left
+	finished chan struct{} // closed when Close is done
+	closeErr error
 
 	// mu guards the fields below, and every line and ticket. It may be taken
 	// under a hold's mutex, never the other way round.
@@ -56,6 +56,7 @@ func newClient(s *settings) (*Client, error) {
 		observers: s.observers,
 		closing:   make(chan struct{}),
 		drained:   make(chan struct{}),
+		finished:  make(chan struct{}),
 		lines:     map[string]*line{},
 		holds:     map[string]*hold{},
 	}, nil
@@ -86,21 +87,16 @@ func (c *Client) Guarantees() Guarantees { return c.guarantees }
 //
 // Further calls wait for the first, and return its result.
 func (c *Client) Close() error {
-	if c == nil {
+	if c == nil || c.conn == nil {
 		return nil
 	}
-	c.closeOnce.Do(func() {
-		c.drain()
-		c.stop()
-		if err := hangUp(c.conn, c.timing.grace()); err != nil {
-			c.closeErr = &Error{Op: "close", Err: err}
-		}
-	})
-	return c.closeErr
-}
-
-func (c *Client) drain() {
 	c.mu.Lock()
+	if c.closed {
+		c.mu.Unlock()
+		<-c.finished
+		return c.closeErr
+	}
+	defer close(c.finished)
 	c.closed = true
 	close(c.closing)
 	holds := slices.Collect(maps.Values(c.holds))
@@ -112,6 +108,11 @@ func (c *Client) drain() {
 		last = later(last, h.evict())
 	}
 	sleep(c.ctx, time.Until(last)+c.timing.ttl()-c.timing.grace(), c.drained)
+	c.stop()
+	if err := hangUp(c.conn, c.timing.grace()); err != nil {
+		c.closeErr = &Error{Op: "close", Err: err}
+	}
+	return c.closeErr
 }
 
 // checkDrained lets Close go on once nothing is in use. c.mu is held.

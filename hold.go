@@ -24,18 +24,18 @@ type hold struct {
 	askedAt   time.Time
 	grantedAt time.Time
 
-	lossReport sync.Once
-	settled    chan struct{} // closed when Unlock has waited long enough
-	outcome    error         // of the release; written before settled is closed
+	settled chan struct{} // closed when Unlock has waited long enough
+	outcome error         // of the release; written before settled is closed
 
-	mu        sync.Mutex // guards the fields below, and the state of the leases
-	leases    []*Lease   // those not unlocked
-	safeUntil time.Time  // by the store's word
-	ceiling   time.Time  // when MaxHold or Close ends the hold, if ever
-	keepUntil time.Time  // by the MinHold of leases that were unlocked
-	failure   error      // of the last renewal
-	lost      error      // why the leases were told to stop
-	lapsed    bool       // safeUntil is final
+	mu        sync.Mutex    // guards the fields below, and the state of the leases
+	leases    []*Lease      // those not unlocked
+	safeUntil time.Time     // by the store's word
+	ceiling   time.Time     // when MaxHold or Close ends the hold, if ever
+	keepUntil time.Time     // by the MinHold of leases that were unlocked
+	failure   error         // of the last renewal
+	lost      error         // why the leases were told to stop
+	reported  chan struct{} // closed once the observers know of that
+	lapsed    bool          // safeUntil is final
 	releasing bool
 	timer     *time.Timer
 }
@@ -205,15 +205,16 @@ func (h *hold) lose(cause error) {
 	if h.lost != nil {
 		return
 	}
-	lost := &Error{Op: "hold", Key: h.Key, Err: cause}
-	h.lost = lost
+	err := &Error{Op: "hold", Key: h.Key, Err: cause}
+	h.lost = err
 	for _, l := range h.leases {
-		l.lost = lost
-		l.end(lost)
+		l.lost = err
+		l.end(err)
 	}
-	h.client.workers.run(func() { h.reportLoss(lost) })
-}
-
-func (h *hold) reportLoss(err error) {
-	h.lossReport.Do(func() { h.client.report(h.values, lost, h.event(time.Now(), err)) })
+	reported, event := make(chan struct{}), h.event(time.Now(), err)
+	h.reported = reported
+	h.client.workers.run(func() {
+		defer close(reported)
+		h.client.report(h.values, lost, event)
+	})
 }

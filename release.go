@@ -1,6 +1,7 @@
 package anylock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -21,7 +22,7 @@ type entry struct {
 // release starts to take h out of the store. h.mu is held.
 func (h *hold) release() {
 	h.releasing = true
-	c, l, loss := h.client, h.line, h.lost
+	c, l := h.client, h.line
 
 	c.mu.Lock()
 	delete(c.holds, h.ID)
@@ -31,32 +32,31 @@ func (h *hold) release() {
 
 	ended := time.Now()
 	c.workers.run(func() {
-		c.release(l, h.entry, gone, func(err error) { h.released(ended, loss, err) })
+		c.release(l, h.entry, gone, func(err error) { h.released(ended, err) })
 	})
 }
 
 // released takes the store's last word on h.
-func (h *hold) released(ended time.Time, loss, err error) {
+func (h *hold) released(ended time.Time, err error) {
+	h.mu.Lock()
 	if errors.Is(err, ErrLost) {
-		// Past ValidUntil the store was free to drop it, and the holder had left.
-		h.mu.Lock()
-		if loss == nil && time.Now().Before(h.safeUntil) {
-			loss = &Error{Op: "hold", Key: h.Key, Err: storeEnded(err)}
+		// Past its validity the store was free to drop it, and the holder had left.
+		if time.Now().Before(h.safeUntil) {
+			h.lose(storeEnded(err))
 		}
-		h.mu.Unlock()
 		err = nil
 	}
-	if loss != nil {
-		h.reportLoss(loss)
+	outcome, reported := cmp.Or(h.lost, err), h.reported
+	h.mu.Unlock()
+
+	if reported != nil {
+		<-reported
 	}
 	h.client.report(h.values, released, h.event(ended, err))
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if loss != nil {
-		err = loss
-	}
-	h.settle(err)
+	h.settle(outcome)
 }
 
 // settle lets Unlock return, once. h.mu is held.

@@ -1,0 +1,142 @@
+package anylock_test
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/anylock/anylock"
+)
+
+var errWork = errors.New("the work failed")
+
+func nothing(context.Context) error { return nil }
+
+// prefixed is a Locker that changes the keys.
+type prefixed struct{ anylock.Locker }
+
+func (p prefixed) Lock(ctx context.Context, key string, opts ...anylock.Option) (*anylock.Lease, error) {
+	return p.Locker.Lock(ctx, "tenant/"+key, opts...)
+}
+
+func TestDoReportsALoss(t *testing.T) {
+	bubble(t, func(r *rig, ctx context.Context) {
+		for _, result := range []error{nil, errWork} {
+			err := anylock.Do(ctx, r.client(), "k", func(ctx context.Context) error {
+				r.store.Expire("k")
+				r.is(context.Cause(ctx), anylock.ErrLost)
+				return result
+			})
+			r.is(err, anylock.ErrLost)
+			if result != nil {
+				r.is(err, result)
+			}
+		}
+	})
+}
+
+func TestDoHoldsUntilFnReturns(t *testing.T) {
+	bubble(t, func(r *rig, ctx context.Context) {
+		short, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		r.is(anylock.Do(short, r.client(), "k", func(ctx context.Context) error {
+			if deadline, _ := ctx.Deadline(); time.Until(deadline) != time.Second {
+				r.Error("fn does not see the caller's deadline")
+			}
+			<-ctx.Done()
+			time.Sleep(2 * ttl)
+			r.held("k", true)
+			return nil
+		}), nil)
+		r.held("k", false)
+
+		defer func() {
+			if recover() == nil {
+				r.Error("the panic was swallowed")
+			}
+			r.held("k", false)
+		}()
+		_ = anylock.Do(ctx, r.client(), "k", func(context.Context) error { panic(errWork) })
+	})
+}
+
+func TestDoDoesNotReturnAnUnconfirmedRelease(t *testing.T) {
+	bubble(t, func(r *rig, ctx context.Context) {
+		c, w := r.wired()
+		r.is(anylock.Do(ctx, c, "k", func(context.Context) error { w.hang(); return nil }), nil)
+	})
+}
+
+func TestDoThroughAnotherLocker(t *testing.T) {
+	bubble(t, func(r *rig, ctx context.Context) {
+		l := prefixed{r.client()}
+		double := anylock.Wrap(l, func(int) string { return "k" }, func(ctx context.Context, n int) (int, error) {
+			if anylock.LeaseFrom(ctx, "k").Key() != "tenant/k" || anylock.LeaseFrom(ctx, "other") != nil {
+				r.Error("LeaseFrom does not go by the caller's key")
+			}
+			r.is(anylock.Do(ctx, l, "k", nothing), anylock.ErrDeadlock)
+			return 2 * n, errWork
+		})
+		n, err := double(ctx, 21)
+		r.is(err, errWork)
+		if n != 42 {
+			r.Errorf("got %d", n)
+		}
+	})
+}
+
+func TestDoAllHasOneBudgetAndKeepsNothing(t *testing.T) {
+	bubble(t, func(r *rig, ctx context.Context) {
+		other := r.client()
+		b := r.lock(other, "b")
+		r.lock(other, "c")
+		time.AfterFunc(2*time.Second, func() { r.is(b.Unlock(ctx), nil) })
+
+		r.is(anylock.Scope(ctx, func(ctx context.Context) error {
+			c := r.client()
+			r.is(anylock.Do(ctx, c, "a0", nothing), nil)
+			err := anylock.DoAll(ctx, c, []string{"c", "a", "a0", "b", "a"}, func(context.Context) error {
+				r.Error("fn ran")
+				return nil
+			}, anylock.Wait(3*time.Second), anylock.MinHold(time.Hour))
+			r.is(err, anylock.ErrLocked, context.DeadlineExceeded)
+			r.at(3 * time.Second)
+			r.held("a", false) // neither MinHold nor the scope keeps a part
+			r.held("b", false)
+			r.held("a0", true)
+			return nil
+		}), nil)
+		r.held("a0", false)
+	})
+}
+
+func TestDoAllNeverDeadlocks(t *testing.T) {
+	bubble(t, func(r *rig, ctx context.Context) {
+		clients := []*anylock.Client{r.client(), r.client()}
+		names := []string{"a", "b", "c", "d"}
+		var counts [4]int
+		var wg sync.WaitGroup
+		random := rand.New(rand.NewPCG(1, 2))
+		for i := range 100 {
+			picked := random.Perm(4)[:3]
+			wg.Go(func() {
+				keys := []string{names[picked[0]], names[picked[1]], names[picked[2]]}
+				r.is(anylock.DoAll(ctx, clients[i%2], keys, func(context.Context) error {
+					for _, k := range picked {
+						n := counts[k]
+						time.Sleep(time.Millisecond)
+						counts[k] = n + 1
+					}
+					return nil
+				}, anylock.Wait(time.Minute)), nil)
+			})
+		}
+		wg.Wait()
+		if sum := counts[0] + counts[1] + counts[2] + counts[3]; sum != 300 {
+			r.Errorf("counted %d, want 300", sum)
+		}
+	})
+}

@@ -1,0 +1,21 @@
+package duration_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/anylock/anylock/internal/duration"
+)
+
+func TestParse(t *testing.T) {
+	for _, s := range []string{"90", "90.0", " 90s ", "90 S", "1m30s", "1m 30s", "1.5M", "90000ms"} {
+		if d, err := duration.Parse(s); d != 90*time.Second || err != nil {
+			t.Errorf("Parse(%q) = %v, %v", s, d, err)
+		}
+	}
+	for _, s := range []string{"", "soon", "1 5s", "1 5", "1,5", "1m30", "2d", "99999999999999"} {
+		if d, err := duration.Parse(s); err == nil {
+			t.Errorf("Parse(%q) = %v, want an error", s, d)
+		}
+	}
+}
