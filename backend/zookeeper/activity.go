@@ -50,11 +50,3 @@ func (a *activity) committed(sent time.Time) time.Time {
 	a.marks = slices.Delete(a.marks, 0, n)
 	return a.reported.Add(a.timeout)
 }
-
-// nextDue returns the time from which a write would prove more than is known.
-func (a *activity) nextDue() (due time.Time, ok bool) {
-	if len(a.marks) == 0 {
-		return due, false
-	}
-	return a.marks[0].due, true
-}

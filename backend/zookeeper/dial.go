@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -69,7 +71,7 @@ func (d *dialer) dial(network, addr string, _ time.Duration) (net.Conn, error) {
 	s := d.session
 	if d.failures > 0 && d.failures%len(d.servers) == 0 {
 		pause := min(retryPause<<min(d.failures/len(d.servers), 6), s.ttl/20)
-		sleep(s.ctx, pause/2+rand.N(pause/2+1)) //nolint:gosec // jitter
+		sleep(s.ctx, pause/2+rand.N(pause/2+1))
 	}
 	if s.ctx.Err() != nil {
 		return nil, context.Cause(s.ctx)
@@ -90,6 +92,9 @@ func (d *dialer) dial(network, addr string, _ time.Duration) (net.Conn, error) {
 // failed records why a server could not be used.
 func (d *dialer) failed(addr string, err error) error {
 	s := d.session
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		err = fmt.Errorf("it hung up, as it does without a quorum, past maxClientCnxns, or over a mismatch in TLS or certificates: %w", err)
+	}
 	err = fmt.Errorf("ZooKeeper at %s: %w", addr, err)
 	d.failures++
 	if d.first {
@@ -140,8 +145,6 @@ func (d *dialer) stop(events <-chan zk.Event) {
 	for range events { //nolint:revive // closed when the driver is done
 	}
 }
-
-var errNotZooKeeper = errors.New("the answer is not ZooKeeper's: check the port, and whether it needs TLS (zookeepers://)")
 
 // oneLine is errors.Join without the line breaks.
 func oneLine(errs []error) error {

@@ -17,6 +17,7 @@ var (
 	errDisconnected = errors.New("not connected to ZooKeeper")
 	errExpired      = errors.New("the ZooKeeper session expired")
 	errAbandoned    = errors.New("no ZooKeeper server took the session back within two TTLs")
+	errNotZooKeeper = errors.New("the answer is not ZooKeeper's: check the port, and whether it needs TLS (zookeepers://)")
 	errNodeGone     = fmt.Errorf("%w: its znode is gone", backend.ErrLost)
 )
 
@@ -53,12 +54,15 @@ func explain(err error, path string) error {
 	}
 }
 
-// explainDial is for a failure to connect at all. One that TLS caused will not
-// pass by itself.
+// explainDial is for a failure to connect at all. A wrong port or certificate
+// will not pass by itself.
 func explainDial(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	alert, ok := errors.AsType[*net.OpError](err)
+	if errors.Is(err, errNotZooKeeper) {
+		return err
+	}
 	if untrusted || notTLS || ok && alert.Op == "remote error" {
 		return fmt.Errorf("TLS with ZooKeeper failed, so check the port, tls_ca, tls_cert and tls_key: %w", err)
 	}

@@ -14,7 +14,6 @@ import (
 // Renew checks each hold's child in a write. A follower that is cut off from the
 // leader goes on answering reads and pings, so those prove nothing.
 func (c *conn) Renew(ctx context.Context, holds []backend.Hold) []backend.Renewal {
-	start := time.Now()
 	s := c.session()
 	renewals := make([]backend.Renewal, len(holds))
 	var (
@@ -38,7 +37,6 @@ func (c *conn) Renew(ctx context.Context, holds []backend.Hold) []backend.Renewa
 	err := s.ready(ctx)
 	if err == nil {
 		s.commitAll(checks)
-		s.catchUp(ctx, start)
 	}
 	until := s.expiry()
 	for i, ch := range checks {
@@ -61,24 +59,6 @@ func (s *session) expiry() time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.validUntil
-}
-
-// catchUp mends a renewal that gained too little to last until the next. After a
-// silence the latest requests were answered late, and count only once they are
-// due, so it waits for that and writes again.
-func (s *session) catchUp(ctx context.Context, start time.Time) {
-	var (
-		due time.Time
-		ok  bool
-	)
-	s.mu.Lock()
-	if s.sock != nil && s.validUntil.Sub(start) < s.ttl/2 {
-		due, ok = s.sock.activity.nextDue()
-	}
-	s.mu.Unlock()
-	if ok && due.Sub(start) < s.ttl/6 && sleep(ctx, time.Until(due)) {
-		_ = s.barrier() // the first write stands
-	}
 }
 
 // pulse sends a read if the session has been idle for TTL/5, and returns when to

@@ -4,12 +4,8 @@ import (
 	"bufio"
 	"crypto/tls"
 	"encoding/binary"
-	"errors"
-	"fmt"
-	"io"
 	"net"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -73,13 +69,11 @@ func (s *socket) greet() error {
 		}
 		reply, err = s.reader.Peek(4 + int(size))
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
-		return fmt.Errorf("the server hung up, as it does without a quorum, past maxClientCnxns, or if it wants TLS or a client certificate: %w", err)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	timeout := time.Duration(binary.BigEndian.Uint32(reply[8:])) * time.Millisecond
-	if err := s.dialer.admit(int64(binary.BigEndian.Uint64(reply[12:])), timeout); err != nil { //nolint:gosec // signed on the wire
+	if err := s.dialer.admit(int64(binary.BigEndian.Uint64(reply[12:])), timeout); err != nil {
 		return err
 	}
 	// The leader itself grants or resumes a session, and restarts its timer.

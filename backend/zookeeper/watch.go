@@ -28,7 +28,7 @@ func (s *session) watch(node string) (<-chan struct{}, error) {
 
 	// Unlike ExistsW, GetW leaves no watch on a znode that is gone already.
 	err := s.call(func() error {
-		_, _, _, err := s.driver.GetW(node) //nolint:dogsled // the event comes through notify
+		_, _, _, err := s.driver.GetW(node) // the event comes through notify
 		return err
 	})
 	if err != nil {

@@ -24,6 +24,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-zookeeper/zk"
@@ -87,7 +88,8 @@ func (e *ensemble) validate() error {
 		return errors.New(`no ZooKeeper server is given: pass at least one, as in "localhost:2181"`)
 	}
 	for i, server := range e.servers {
-		if host, _, err := net.SplitHostPort(server); err != nil || host == "" || strings.ContainsAny(server, "/,@") {
+		host, port, _ := net.SplitHostPort(server)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" || strings.ContainsAny(server, "/,@") {
 			return fmt.Errorf(`ZooKeeper server %d is not one "host:port": list each by itself, and give a URL to anylock.Open`, i+1)
 		}
 	}
@@ -113,5 +115,5 @@ func withPort(server string) string {
 	if _, _, err := net.SplitHostPort(server); err == nil {
 		return server
 	}
-	return net.JoinHostPort(strings.Trim(server, "[]"), fmt.Sprint(zk.DefaultPort))
+	return net.JoinHostPort(strings.Trim(server, "[]"), strconv.Itoa(zk.DefaultPort))
 }

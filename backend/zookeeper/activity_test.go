@@ -1,0 +1,49 @@
+package zookeeper
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+// A model of the worst leader: it pings every quarter of the timeout, restarts
+// the timer if the follower has taken a request since the last ping, and is cut
+// off the moment that it has committed a write.
+func TestValidityIsNeverOverstated(t *testing.T) {
+	const timeout = time.Second
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
+		now := time.Unix(0, 0)
+		a := activity{timeout: timeout, reported: now}
+		restarted, ping, marked := now, now.Add(upTo(timeout/4)), false
+		for range 100 {
+			sent := now.Add(upTo(timeout / time.Duration(3+random.IntN(200))))
+			taken := sent.Add(upTo(timeout / 10))
+			for ; ping.Before(taken); ping = ping.Add(timeout / 4) {
+				if marked {
+					restarted, marked = ping, false
+				}
+			}
+			marked, now = true, taken.Add(upTo(timeout/10))
+			a.answered(sent, now)
+			if until := a.committed(sent); until.After(restarted.Add(timeout)) {
+				t.Fatalf("seed %d: valid until %v, but the session can expire at %v", seed, until, restarted.Add(timeout))
+			}
+		}
+	}
+}
+
+func TestMarksAreFewAndRecent(t *testing.T) {
+	const timeout = time.Second
+	now := time.Unix(0, 0)
+	a := activity{timeout: timeout, reported: now}
+	for range 20_000 {
+		sent := now
+		now = now.Add(100 * time.Microsecond)
+		a.answered(sent, now)
+		if left := a.committed(sent).Sub(now); left < timeout*72/100 || len(a.marks) > 30 {
+			t.Fatalf("a busy session has %v left and %d marks", left, len(a.marks))
+		}
+	}
+}

@@ -1,0 +1,204 @@
+package zookeeper_test
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"log"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/link"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
+
+const (
+	ttl      = 3 * time.Second
+	patience = 30 * time.Second // for what must happen, however busy the machine
+)
+
+var openACL = zk.WorldACL(zk.PermAll)
+
+// A site is a namespace of a test's own, with a plain driver to look behind
+// anylock's back.
+type site struct {
+	*testing.T
+	url       string
+	namespace string
+	zk        *zk.Conn
+}
+
+func sharedSite(t *testing.T) *site {
+	t.Parallel()
+	return newSite(t, testserver.Shared(t, testserver.ZooKeeper))
+}
+
+func newSite(t *testing.T, server *testserver.Server) *site {
+	return &site{T: t, url: server.URL, namespace: rand.Text()[:12], zk: driver(t, server)}
+}
+
+func driver(t *testing.T, server *testserver.Server) *zk.Conn {
+	t.Helper()
+	u, err := backend.ParseURL(server.URL)
+	must(t, err)
+	conn, _, err := zk.Connect(u.Hosts, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
+	must(t, err)
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+func (s *site) open(opts ...anylock.ClientOption) *anylock.Client {
+	s.Helper()
+	opts = append([]anylock.ClientOption{anylock.WithNamespace(s.namespace), anylock.WithTTL(ttl)}, opts...)
+	client, err := anylock.Open(s.Context(), s.url, opts...)
+	must(s.T, err)
+	s.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// openLinked returns a client and the network that it depends on.
+func (s *site) openLinked(opts ...anylock.ClientOption) (*anylock.Client, *link.Link) {
+	s.Helper()
+	l := link.New()
+	s.Cleanup(l.Close)
+	return s.open(append(opts, anylock.WithDialer(l.Dial))...), l
+}
+
+func (s *site) lock(client *anylock.Client, key string, opts ...anylock.Option) *anylock.Lease {
+	s.Helper()
+	lease, err := client.Lock(s.Context(), key, append(opts, anylock.Wait(patience))...)
+	must(s.T, err)
+	return lease
+}
+
+// lockLater starts a Lock, and returns once the key has n children.
+func (s *site) lockLater(client *anylock.Client, key string, n int, opts ...anylock.Option) <-chan *anylock.Lease {
+	s.Helper()
+	granted := make(chan *anylock.Lease, 1)
+	go func() {
+		if lease, err := client.Lock(s.Context(), key, opts...); err == nil {
+			granted <- lease
+		}
+		close(granted)
+	}()
+	s.awaitChildren(key, n)
+	return granted
+}
+
+func (s *site) unlock(lease *anylock.Lease) {
+	s.Helper()
+	must(s.T, lease.Unlock(s.Context()))
+}
+
+func (s *site) wantLocked(client *anylock.Client, key string, opts ...anylock.Option) {
+	s.Helper()
+	if _, err := client.TryLock(s.Context(), key, opts...); !errors.Is(err, anylock.ErrLocked) {
+		s.Fatalf("TryLock(%q) = %v, want ErrLocked", key, err)
+	}
+}
+
+func (s *site) path(key string) string { return "/" + s.namespace + "/" + key }
+
+func (s *site) children(key string) []string {
+	s.Helper()
+	var names []string
+	eventually(s.T, "the driver has connected", func() bool {
+		var err error
+		names, _, err = s.zk.Children(s.path(key))
+		return err == nil || errors.Is(err, zk.ErrNoNode)
+	})
+	return names
+}
+
+func (s *site) awaitChildren(key string, n int) {
+	s.Helper()
+	eventually(s.T, "the key has the expected children", func() bool { return len(s.children(key)) == n })
+}
+
+// child returns the path of the child that a lease has.
+func (s *site) child(lease *anylock.Lease) string {
+	s.Helper()
+	for _, name := range s.children(lease.Key()) {
+		if strings.HasPrefix(name, lease.ID()) {
+			return s.path(lease.Key()) + "/" + name
+		}
+	}
+	s.Fatalf("%q has no child of %s", lease.Key(), lease.ID())
+	return ""
+}
+
+// create makes a znode as another program would, with persistent parents.
+func (s *site) create(path, data string, flags int32) string {
+	s.Helper()
+	for i := 1; i < len(path); i++ {
+		if path[i] != '/' {
+			continue
+		}
+		if _, err := s.zk.Create(path[:i], nil, 0, openACL); !errors.Is(err, zk.ErrNodeExists) {
+			must(s.T, err)
+		}
+	}
+	name, err := s.zk.Create(path, []byte(data), flags, openACL)
+	must(s.T, err)
+	return name
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, cond func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !cond(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain until %s", what)
+		}
+	}
+}
+
+func granted(t *testing.T, later <-chan *anylock.Lease) *anylock.Lease {
+	t.Helper()
+	select {
+	case lease := <-later:
+		if lease == nil {
+			t.Fatal("the waiter failed")
+		}
+		return lease
+	case <-time.After(patience):
+		t.Fatal("the waiter was not granted the lock")
+		return nil
+	}
+}
+
+func stillWaiting(t *testing.T, later <-chan *anylock.Lease) {
+	t.Helper()
+	select {
+	case lease := <-later:
+		t.Fatalf("the waiter returned (granted: %t) while the lock was held", lease != nil)
+	case <-time.After(ttl / 10):
+	}
+}
+
+func awaitLoss(t *testing.T, lease *anylock.Lease) {
+	t.Helper()
+	eventually(t, "the holder is told", func() bool { return lease.Context().Err() != nil })
+	if cause := context.Cause(lease.Context()); !errors.Is(cause, anylock.ErrLost) {
+		t.Fatalf("the lease ended with %v, want ErrLost", cause)
+	}
+}
+
+func stillHeld(t *testing.T, lease *anylock.Lease) {
+	t.Helper()
+	must(t, context.Cause(lease.Context()))
+}

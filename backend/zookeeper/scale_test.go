@@ -1,0 +1,120 @@
+package zookeeper_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+// acquireAll tries n requests at once, and returns each one's error.
+func acquireAll(t *testing.T, conn backend.Conn, n int, key func(int) string) ([]backend.Hold, []error) {
+	const workers = 200
+	holds, errs := make([]backend.Hold, n), make([]error, n)
+	var wg sync.WaitGroup
+	for first := range workers {
+		wg.Go(func() {
+			for i := first; i < n; i += workers {
+				holds[i].Request = backend.Request{Key: key(i), ID: fmt.Sprintf("%026d", i)}
+				_, errs[i] = conn.Acquire(t.Context(), holds[i].Request)
+			}
+		})
+	}
+	wg.Wait()
+	return holds, errs
+}
+
+// Not parallel: it keeps the machine busy.
+func TestRenewTenThousand(t *testing.T) {
+	s := newSite(t, testserver.New(t, testserver.ZooKeeper))
+	conn, l := s.connect(10 * time.Minute)
+	key := func(i int) string { return fmt.Sprintf("%0100d", i) } // over 1 MB of paths
+	holds, errs := acquireAll(t, conn, 10_000, key)
+	must(t, errors.Join(errs...))
+
+	lost := map[int]bool{0: true, 4321: true, 4322: true, 9999: true}
+	for i := range lost {
+		must(t, s.zk.Delete(s.path(key(i))+"/"+s.children(key(i))[0], -1))
+	}
+	before := l.Requests()
+	for i, r := range conn.Renew(t.Context(), holds) {
+		if lost[i] && !errors.Is(r.Err, backend.ErrLost) || !lost[i] && (r.Err != nil || time.Until(r.ValidUntil) < time.Minute) {
+			t.Fatalf("hold %d (lost: %t) was renewed as %+v", i, lost[i], r)
+		}
+	}
+	if n := l.Requests() - before; n > 100 {
+		t.Errorf("renewal took %d requests", n)
+	}
+
+	// Beyond this, the session's end would be a transaction too big for the server.
+	var err error
+	for i := 0; err == nil && i < 2000; i++ {
+		_, err = conn.Acquire(t.Context(), backend.Request{Key: fmt.Sprintf("%0255d", i), ID: fmt.Sprint("X", i)})
+	}
+	if err == nil || !strings.Contains(err.Error(), "several clients") {
+		t.Fatalf("Acquire = %v, want a refusal", err)
+	}
+	must(t, conn.Close(t.Context()))
+	s.awaitChildren(key(1), 0)
+}
+
+func TestFailingCallSparesItsBatch(t *testing.T) {
+	s := sharedSite(t)
+	const n = 120
+	for i := range n {
+		s.create(s.path(fmt.Sprint(i)), "", 0)
+		if i%10 == 0 {
+			_, err := s.zk.SetACL(s.path(fmt.Sprint(i)), zk.WorldACL(zk.PermRead), -1)
+			must(t, err)
+		}
+	}
+	conn, _ := s.connect(5 * time.Minute)
+	_, errs := acquireAll(t, conn, n, func(i int) string { return fmt.Sprint(i) })
+	for i, err := range errs {
+		if denied := i%10 == 0; denied && !errors.Is(err, zk.ErrNoAuth) || !denied && err != nil {
+			t.Errorf("key %d: %v", i, err)
+		}
+	}
+}
+
+func TestOneWinnerPerBatch(t *testing.T) {
+	s := sharedSite(t)
+	conn, _ := s.connect(5 * time.Minute)
+	holds, errs := acquireAll(t, conn, 100, func(i int) string { return fmt.Sprint(i % 5) })
+	winners := map[string]int{}
+	for i, err := range errs {
+		if err == nil {
+			winners[holds[i].Key]++
+		} else if !errors.Is(err, backend.ErrLocked) {
+			t.Error(err)
+		}
+	}
+	for i := range 5 {
+		key := fmt.Sprint(i)
+		if names := s.children(key); winners[key] != 1 || len(names) != 1 {
+			t.Errorf("key %s has %d winners and children %q", key, winners[key], names)
+		}
+	}
+}
+
+// The client must not count on the server, which collects containers slowly.
+func TestIdleLocksAreRemoved(t *testing.T) {
+	s := sharedSite(t)
+	client := s.open(anylock.WithTTL(time.Minute))
+	s.create(s.path("theirs"), "", 0)
+	for _, key := range []string{"a", "b", "theirs"} {
+		s.unlock(s.lock(client, key))
+	}
+	must(t, client.Close())
+	if names, _, err := s.zk.Children("/" + s.namespace); err != nil || len(names) != 1 || names[0] != "theirs" {
+		t.Errorf("the namespace has %q, %v; want only what another program made", names, err)
+	}
+}
