@@ -7,4 +7,5 @@ import (
 	_ "github.com/anylock/anylock/backend/file"
 	_ "github.com/anylock/anylock/backend/memory"
 	_ "github.com/anylock/anylock/backend/redis"
+	_ "github.com/anylock/anylock/backend/zookeeper"
 )
