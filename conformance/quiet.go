@@ -53,25 +53,33 @@ func expiryCausesNoSpin(ctx context.Context, t *trial) error {
 
 // staysQuiet checks that p sends only a few requests per TTL, until done.
 //
-// One request can be several writes, to several servers. So the tight limit is
-// on the moments at which p sends anything, and a loose one is on its writes.
+// One request can be several writes, to several servers, so the limit on writes
+// is loose. What gives a poller away is that it has no lulls.
 func (t *trial) staysQuiet(ctx context.Context, p *peer, done func() bool) error {
-	const maxMoments, maxWrites = 18, 80 // per TTL, of 100 moments; and per TTL and server
-	start, first, moments := time.Now(), p.link.Requests(), 0
-	for seen := first; !done() && pause(ctx, t.ttl/100); {
-		if n := p.link.Requests(); n > seen {
-			moments, seen = moments+1, n
+	const maxWrites = 80 // per TTL and server
+	start, first := time.Now(), p.link.Requests()
+	var lulls time.Duration
+	for seen, since, more := first, start, true; more; {
+		more = pause(ctx, t.ttl/200) && !done()
+		if n := p.link.Requests(); n > seen || !more {
+			if gap := time.Since(since); gap > t.ttl/16 {
+				lulls += gap
+			}
+			seen, since = n, time.Now()
 		}
 	}
-	span, writes := max(float64(time.Since(start))/float64(t.ttl), 1), p.link.Requests()-first
-	t.note = fmt.Sprintf("a waiting client made %d writes, at %d moments, in %.1f TTLs", writes, moments, span)
-	if float64(moments) > maxMoments*span || float64(writes) > maxWrites*span*float64(len(p.link.Addrs())) {
+	span, writes := time.Since(start), p.link.Requests()-first
+	ttls := float64(span) / float64(t.ttl)
+	t.note = fmt.Sprintf("a waiting client made %d writes in %.1f TTLs, and was silent for %d%% of the time", writes, ttls, 100*lulls/span)
+	if lulls < span/5 || float64(writes) > maxWrites*max(ttls, 1)*float64(len(p.link.Addrs())) {
 		return fmt.Errorf("%s: it polls", t.note)
 	}
 	return nil
 }
 
-// A waiter that nothing wakes would get the lock at its next routine request.
+// A waiter that nothing wakes would get the lock at its next routine request,
+// which is TTL/7 or more away. Load can only slow a hand-over, so the quick ones
+// are the evidence.
 func waitersAreWoken(ctx context.Context, t *trial) error {
 	lease, err := t.take(ctx, t.peers[0], key)
 	if err != nil {
@@ -84,12 +92,11 @@ func waitersAreWoken(ctx context.Context, t *trial) error {
 		if lease, err = t.handOver(ctx, lease, w); err != nil {
 			return err
 		}
-		delays = append(delays, w.at.Sub(start))
+		delays = append(delays, w.at.Sub(start).Round(10*time.Microsecond))
 	}
 	slices.Sort(delays)
-	median := delays[len(delays)/2]
-	t.note = fmt.Sprintf("the median hand-over took %v", median.Round(10*time.Microsecond))
-	if median > t.ttl/12 {
+	t.note = fmt.Sprintf("hand-overs took %v", delays)
+	if delays[1] > t.ttl/10 {
 		return fmt.Errorf("%s: waiters are not woken", t.note)
 	}
 	return unlock(ctx, lease)
