@@ -1,0 +1,132 @@
+package pinned
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/anylock/anylock/backend"
+)
+
+func (c *conn) Acquire(ctx context.Context, req backend.Request) (backend.Grant, error) {
+	cl, first, err := c.claim(req)
+	if err != nil {
+		return backend.Grant{}, err
+	}
+	grant, err := c.try(ctx, cl)
+	if errors.Is(err, backend.ErrLocked) && !first {
+		err = c.blame(ctx, cl)
+	}
+	if errors.Is(err, backend.ErrLocked) || first && unsent(err) {
+		c.forget(cl)
+	}
+	return grant, err
+}
+
+// unsent reports whether the core may take err to mean that there is nothing to
+// release.
+func unsent(err error) bool {
+	return err != nil && !errors.Is(err, backend.ErrLocked) &&
+		(errors.Is(err, backend.ErrNotSent) || !errors.Is(err, backend.ErrUnavailable))
+}
+
+// try asks for the lock once, or confirms a grant that cl already has.
+func (c *conn) try(ctx context.Context, cl *claim) (backend.Grant, error) {
+	p := c.pool
+	o := &op{kind: opPing}
+	s := p.useHolding(cl)
+	if s == nil {
+		var err error
+		if s, err = p.useMain(ctx); err != nil {
+			return backend.Grant{}, err
+		}
+		o.kind, o.claim = opAcquire, cl
+	}
+	err := s.do(ctx, o)
+
+	p.mu.Lock()
+	s.users--
+	if errors.Is(err, backend.ErrLost) {
+		s.drop(cl)
+		cl.ghost, err = s.sql.ID(), backend.Unavailable(s.err)
+	}
+	grant, closed := backend.Grant{Token: cl.token, ValidUntil: o.validUntil}, c.closed
+	p.mu.Unlock()
+
+	switch {
+	case err != nil:
+		return backend.Grant{}, err
+	case closed: // Close came too early to see this grant
+		_ = c.release(ctx, cl)
+		return backend.Grant{}, errClosed
+	}
+	return grant, nil
+}
+
+// useHolding returns the session that has granted cl, or nil. The caller calls
+// done on it.
+func (p *pool) useHolding(cl *claim) *session {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if cl.session != nil {
+		cl.session.users++
+	}
+	return cl.session
+}
+
+// blame returns ErrLocked, unless the lock is busy only because an earlier
+// attempt of cl got it on a session that has since failed.
+func (c *conn) blame(ctx context.Context, cl *claim) error {
+	c.pool.mu.Lock()
+	ghost := cl.ghost
+	c.pool.mu.Unlock()
+	if ghost == "" {
+		return backend.ErrLocked
+	}
+	holders, err := c.holders(ctx, cl.Name)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(holders, func(h Holder) bool { return h.ID != ghost }) {
+		return backend.ErrLocked
+	}
+	return backend.Unavailable(fmt.Errorf("the server has yet to end connection %s, whose reply was lost", ghost))
+}
+
+func (c *conn) Release(ctx context.Context, h backend.Hold) error {
+	cl := c.find(h.ID)
+	if cl == nil {
+		return backend.ErrLost
+	}
+	return c.release(ctx, cl)
+}
+
+// release never needs repeating: when it returns, the lock is freed or its
+// session is failed and will close.
+func (c *conn) release(ctx context.Context, cl *claim) error {
+	p := c.pool
+	waited := c.stopWaiting(ctx, cl)
+
+	p.mu.Lock()
+	delete(c.claims, cl.id)
+	cl.leaving = true
+	s := cl.session
+	if s != nil {
+		s.users++
+		if !s.responsive() {
+			s.watchdog.Reset(0) // this hold may be all that kept it open
+		}
+	}
+	p.mu.Unlock()
+
+	switch {
+	case s != nil:
+		defer s.done()
+		return s.do(context.WithoutCancel(ctx), &op{kind: opRelease, claim: cl})
+	case waited:
+		return nil
+	default:
+		return backend.ErrLost
+	}
+}

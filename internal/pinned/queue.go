@@ -1,0 +1,231 @@
+package pinned
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// minWait is how long a wait that failed must have lasted for the next to follow
+// at once. Shorter ones are paced by the core's polling.
+const minWait = 100 * time.Millisecond
+
+var errAbandoned = errors.New("the wait was given up")
+
+// A wait is one blocking statement. It runs on a goroutine of its own, across
+// the core's calls, because a new statement would join the back of the queue.
+type wait struct {
+	session *session
+	sent    time.Time
+
+	ended chan struct{}
+	grant backend.Grant // set before ended is closed; zero if it got nothing
+}
+
+func (w *wait) running() bool {
+	select {
+	case <-w.ended:
+		return false
+	default:
+		return true
+	}
+}
+
+func (c *conn) Enqueue(ctx context.Context, req backend.Request) (backend.Grant, error) {
+	cl, first, err := c.claim(req)
+	if err != nil {
+		return backend.Grant{}, err
+	}
+	if w := c.waitOf(cl); w != nil {
+		err := c.probe(ctx, cl, w)
+		if w.running() {
+			if err == nil {
+				err = backend.ErrLocked
+			}
+			return backend.Grant{}, err
+		}
+		if c.collect(cl, w) {
+			return w.grant, nil
+		}
+	}
+
+	// A valid hold of our own is as good as the server's word that it is busy.
+	skipTry := first && c.pool.conflicts(cl.Lock)
+	if skipTry && c.startWaiting(ctx, cl) {
+		return backend.Grant{}, backend.ErrLocked
+	}
+	grant, err := c.try(ctx, cl)
+	switch {
+	case errors.Is(err, backend.ErrLocked) && !skipTry:
+		c.startWaiting(ctx, cl)
+	case first && unsent(err):
+		c.forget(cl)
+	}
+	return grant, err
+}
+
+func (c *conn) Await(ctx context.Context, req backend.Request) (backend.Grant, error) {
+	cl := c.find(req.ID)
+	if cl == nil {
+		return backend.Grant{}, backend.ErrLocked
+	}
+	w := c.waitOf(cl)
+	if w == nil {
+		return backend.Grant{}, errors.ErrUnsupported
+	}
+	select {
+	case <-w.ended:
+	case <-ctx.Done():
+		return backend.Grant{}, backend.ErrLocked
+	}
+	switch {
+	case c.collect(cl, w):
+		return w.grant, nil
+	case time.Since(w.sent) < minWait:
+		return backend.Grant{}, errors.ErrUnsupported
+	default:
+		return backend.Grant{}, backend.ErrLocked
+	}
+}
+
+func (c *conn) waitOf(cl *claim) *wait {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	return cl.wait
+}
+
+// collect clears a wait that has ended, and reports whether its grant stands.
+func (c *conn) collect(cl *claim, w *wait) bool {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	cl.wait = nil
+	if cl.session != nil && w.session.err != nil {
+		w.session.drop(cl)
+		w.session.watchdog.Reset(0)
+	}
+	return cl.session != nil
+}
+
+// conflicts reports whether one of the pool's valid holds rules out lock.
+func (p *pool) conflicts(lock Lock) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.sessions, func(s *session) bool {
+		have := s.holds[lock.Name]
+		return len(have) > 0 && (!lock.Shared || !have[0].Shared) && s.responsive() && time.Now().Before(s.safeUntil)
+	})
+}
+
+// startWaiting puts cl in the server's queue, if there is a session for it.
+func (c *conn) startWaiting(ctx context.Context, cl *claim) bool {
+	p := c.pool
+	s := p.useEmpty(ctx)
+	if s == nil {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c.closed {
+		s.users--
+		s.blocked = false
+		return false
+	}
+	w := &wait{session: s, sent: time.Now(), ended: make(chan struct{})}
+	cl.wait = w
+	p.tasks.Go(func() { w.run(cl) })
+	return true
+}
+
+func (w *wait) run(cl *claim) {
+	s := w.session
+	token, err := s.sql.Wait(s.ctx, cl.Lock)
+
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.users--
+	s.blocked, s.heard = false, time.Now()
+	switch {
+	case s.err != nil, errors.Is(err, backend.ErrLocked):
+	case err != nil:
+		s.kill(err)
+	default:
+		// The grant may have come at any time since the statement was sent. If
+		// that is long ago, the core renews it before it believes it.
+		s.add(cl, token)
+		w.grant = backend.Grant{Token: token, ValidUntil: s.promise(w.sent)}
+	}
+	close(w.ended)
+}
+
+// abandon closes the connection of a wait, unless the wait has ended.
+func (w *wait) abandon() {
+	w.session.pool.mu.Lock()
+	defer w.session.pool.mu.Unlock()
+	if w.running() {
+		w.session.kill(errAbandoned)
+	}
+}
+
+// probe asks the server whether it is still running w, since a blocked statement
+// looks the same as a dead connection from here. If not, probe ends the wait.
+func (c *conn) probe(ctx context.Context, cl *claim, w *wait) error {
+	if !w.running() {
+		return nil
+	}
+	p := c.pool
+	arrived := time.Since(w.sent) > p.ttl/5
+	var waiting bool
+	err := p.query(ctx, func(ctx context.Context, s Session) (err error) {
+		waiting, err = s.Waiting(ctx, w.session.sql.ID(), cl.Lock)
+		return err
+	})
+	if errors.Is(err, backend.ErrNotSent) {
+		return backend.Unavailable(errors.New(err.Error())) // the wait was sent, and needs releasing
+	}
+	if err != nil || waiting || !arrived {
+		return err
+	}
+	// If the statement has ended, its reply set out before the one just read.
+	defer time.AfterFunc(p.ttl/30, w.abandon).Stop()
+	<-w.ended
+	return nil
+}
+
+// stopWaiting ends the wait of cl, and reports whether it had one. The wait may
+// win the lock first.
+//
+// Closing the connection would do, but the server is slow to notice, and a burst
+// of timeouts would use up its connections. So that is the last resort.
+func (c *conn) stopWaiting(ctx context.Context, cl *claim) bool {
+	p := c.pool
+	p.mu.Lock()
+	w := cl.wait
+	if w == nil || !w.running() {
+		p.mu.Unlock()
+		return w != nil
+	}
+	w.session.users++ // so that a late interrupt cannot hit the next waiter
+	p.mu.Unlock()
+	defer w.session.done()
+
+	patience := min(p.ttl/10, time.Second)
+	defer time.AfterFunc(patience, w.abandon).Stop()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	// An interrupt does nothing if it overtakes the statement.
+	for pause := 2 * time.Millisecond; w.running(); pause *= 2 {
+		if p.query(ctx, func(ctx context.Context, s Session) error {
+			return s.Interrupt(ctx, w.session.sql.ID(), cl.Lock)
+		}) != nil {
+			w.abandon()
+		}
+		select {
+		case <-w.ended:
+		case <-time.After(pause):
+		}
+	}
+	return true
+}

@@ -1,0 +1,222 @@
+package pinned
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"time"
+
+	"github.com/anylock/anylock/backend"
+)
+
+type opKind int
+
+const (
+	opPing opKind = iota
+	opAcquire
+	opRelease
+	opQuery
+)
+
+// An op is a call's share of a session's turn.
+type op struct {
+	kind  opKind
+	claim *claim                               // to acquire or release
+	query func(context.Context, Session) error // takes and frees no lock
+
+	step       int // its index in the statement, or -1 if it needs no step
+	validUntil time.Time
+	err        error
+}
+
+func (o *op) name() string {
+	if o.claim == nil {
+		return ""
+	}
+	return o.claim.Name
+}
+
+// do performs o, unless ctx ends before its turn. Once sent it runs until the
+// server answers or the watchdog ends it, whatever becomes of ctx.
+func (s *session) do(ctx context.Context, o *op) error {
+	if err := s.batch.Do(ctx, o); err != nil {
+		return err
+	}
+	return o.err
+}
+
+// query runs f on the main session.
+func (p *pool) query(ctx context.Context, f func(context.Context, Session) error) error {
+	s, err := p.useMain(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.done()
+	return s.do(ctx, &op{kind: opQuery, query: f})
+}
+
+func (s *session) flush(ops []*op) {
+	var query *op // a batch has at most one, as they have the same name
+	together := ops[:0]
+	for _, o := range ops {
+		if o.kind == opQuery {
+			query = o
+		} else {
+			together = append(together, o)
+		}
+	}
+	if len(together) > 0 {
+		s.run(together)
+	}
+	if query != nil {
+		if err := s.timed(func() error { return query.query(s.ctx, s.sql) }); err != nil {
+			s.undo(nil, err)
+			query.err = s.pool.classify(err)
+		}
+	}
+}
+
+// run performs ops in one statement.
+func (s *session) run(ops []*op) {
+	steps := s.plan(ops)
+	sent := time.Now()
+	var token int64
+	err := s.timed(func() (err error) {
+		token, err = s.sql.Run(s.ctx, steps)
+		return err
+	})
+	if err == nil {
+		s.settle(ops, steps, token, sent)
+		return
+	}
+	if !s.undo(steps, err) {
+		s.settle(ops, steps, 0, sent)
+		return
+	}
+
+	// The session is sound, and has none of the locks that the steps named. That
+	// completes all but the acquires, one of which was probably at fault.
+	var acquires, rest []*op
+	for _, o := range ops {
+		if o.kind == opAcquire {
+			acquires = append(acquires, o)
+		} else {
+			rest = append(rest, o)
+		}
+	}
+	for i := range steps {
+		steps[i].OK = true
+	}
+	s.settle(rest, steps, 0, sent)
+	for _, o := range acquires {
+		switch {
+		case len(ops) == 1:
+			o.err = s.pool.classify(err)
+		case time.Since(sent) < s.pool.ttl/10:
+			s.run([]*op{o})
+		default: // renewals are waiting for their turn
+			o.err = backend.Unavailable(err)
+		}
+	}
+}
+
+// plan returns the steps that ops need. A session would grant a name that it
+// already has, so it is never asked for one.
+func (s *session) plan(ops []*op) []Step {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	steps := make([]Step, 0, len(ops))
+	for _, o := range ops {
+		o.step = -1
+		if o.kind == opPing {
+			continue
+		}
+		var verb Verb
+		switch have := s.holds[o.claim.Name]; {
+		case o.kind == opAcquire && len(have) == 0:
+			verb = Take
+		case o.kind == opAcquire && o.claim.Shared && have[0].Shared:
+			verb = Join
+		case o.kind == opRelease && len(have) == 1 && have[0] == o.claim:
+			verb = Drop
+		default:
+			continue
+		}
+		o.step = len(steps)
+		steps = append(steps, Step{Lock: o.claim.Lock, Verb: verb})
+	}
+	return steps
+}
+
+// settle records the outcome of a statement that was answered, or that the
+// session did not survive.
+func (s *session) settle(ops []*op, steps []Step, token int64, sent time.Time) {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	for _, o := range ops {
+		switch {
+		case s.err != nil:
+			s.settleFailed(o)
+		case o.kind == opPing:
+			o.validUntil = s.promise(sent)
+		case o.kind == opAcquire && o.step >= 0 && steps[o.step].OK:
+			s.add(o.claim, token)
+			o.validUntil = s.promise(sent)
+		case o.kind == opAcquire:
+			o.err = backend.ErrLocked
+		default:
+			if o.claim.session != s || o.step >= 0 && !steps[o.step].OK {
+				o.err = backend.ErrLost
+			}
+			s.drop(o.claim)
+		}
+	}
+}
+
+// settleFailed is settle for a failed session. pool.mu is held.
+func (s *session) settleFailed(o *op) {
+	switch o.kind {
+	case opAcquire:
+		o.claim.ghost = s.sql.ID()
+		o.err = s.pool.classify(s.err)
+	case opRelease:
+		s.drop(o.claim)
+		// After silence the hold was whole as far as anyone knows. A broken
+		// connection may have been killed a while ago.
+		if o.err = s.lost(); errors.Is(s.err, errSilent) {
+			o.err = backend.Unavailable(s.err)
+		}
+	default:
+		o.err = s.lost()
+	}
+}
+
+// undo follows a failed statement. It frees the locks that the steps may have
+// taken or left, and reports whether the session is still sound.
+func (s *session) undo(steps []Step, cause error) bool {
+	err := cause
+	if !errors.Is(cause, ErrUnfit) {
+		var drops []Step
+		for _, step := range steps {
+			if step.Verb != Join {
+				drops = append(drops, Step{Lock: step.Lock, Verb: Drop})
+			}
+		}
+		err = s.timed(func() error {
+			_, err := s.sql.Run(s.ctx, drops)
+			return err
+		})
+		if err == nil {
+			return true
+		}
+	}
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	if errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone) {
+		s.kill(cause) // the driver has closed it already
+	} else {
+		s.fail(cause)
+	}
+	return false
+}
