@@ -195,20 +195,12 @@ func TestClampedTTL(t *testing.T) {
 	}
 	lease := s.lock(long, "job")
 	l.Silence(link.Both)
-	s.wantToldFirst(lease, s.open())
+	wantToldFirst(t, lease, s.open())
 	l.Heal()
 }
 
-// wantToldFirst lets a rival take the key of a holder that is cut off.
-func (s *site) wantToldFirst(lease *anylock.Lease, rival *anylock.Client) {
-	s.Helper()
-	next := s.lock(rival, lease.Key())
-	if lease.Context().Err() == nil || time.Now().Before(lease.ValidUntil()) {
-		s.Errorf("the rival was granted the lock %v before the holder's ValidUntil; the holder's context: %v",
-			time.Until(lease.ValidUntil()), lease.Context().Err())
-	}
-	if next.Token() <= lease.Token() {
-		s.Errorf("token %d follows %d", next.Token(), lease.Token())
-	}
-	s.unlock(next)
+// The example exits if it fails.
+func TestExample(t *testing.T) {
+	t.Setenv("ZOOKEEPER_SERVERS", strings.Join(testserver.Shared(t, testserver.ZooKeeper).Addrs(), ","))
+	ExampleNew()
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
+	"strings"
 
 	"github.com/anylock/anylock"
 	"github.com/anylock/anylock/backend/zookeeper"
@@ -11,7 +13,8 @@ import (
 
 func ExampleNew() {
 	ctx := context.Background()
-	ensemble := zookeeper.New([]string{"zk1:2181", "zk2:2181", "zk3:2181"}, zookeeper.WithChroot("/billing"))
+	servers := strings.Split(os.Getenv("ZOOKEEPER_SERVERS"), ",") // zk1:2181,zk2:2181,zk3:2181
+	ensemble := zookeeper.New(servers, zookeeper.WithChroot("/billing"))
 	client, err := anylock.New(ctx, ensemble)
 	if err != nil {
 		log.Fatal(err)

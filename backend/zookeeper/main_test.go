@@ -42,17 +42,19 @@ func sharedSite(t *testing.T) *site {
 }
 
 func newSite(t *testing.T, server *testserver.Server) *site {
-	return &site{T: t, url: server.URL, namespace: rand.Text()[:12], zk: driver(t, server)}
-}
-
-func driver(t *testing.T, server *testserver.Server) *zk.Conn {
-	t.Helper()
-	u, err := backend.ParseURL(server.URL)
-	must(t, err)
-	conn, _, err := zk.Connect(u.Hosts, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
+	conn, err := dialDriver(server)
 	must(t, err)
 	t.Cleanup(conn.Close)
-	return conn
+	return &site{T: t, url: server.URL, namespace: rand.Text()[:12], zk: conn}
+}
+
+func dialDriver(server *testserver.Server) (*zk.Conn, error) {
+	u, err := backend.ParseURL(server.URL)
+	if err != nil {
+		return nil, err
+	}
+	conn, _, err := zk.Connect(u.Hosts, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
+	return conn, err
 }
 
 func (s *site) open(opts ...anylock.ClientOption) *anylock.Client {
@@ -201,4 +203,21 @@ func awaitLoss(t *testing.T, lease *anylock.Lease) {
 func stillHeld(t *testing.T, lease *anylock.Lease) {
 	t.Helper()
 	must(t, context.Cause(lease.Context()))
+}
+
+// wantToldFirst lets a rival take the key of a holder that is cut off.
+func wantToldFirst(t *testing.T, lease *anylock.Lease, rival *anylock.Client) {
+	t.Helper()
+	err := anylock.Do(t.Context(), rival, lease.Key(), func(ctx context.Context) error {
+		if early := time.Until(lease.ValidUntil()); early > 0 || lease.Context().Err() == nil {
+			t.Errorf("the rival was granted %q %v before ValidUntil; the holder's context: %v", lease.Key(), early, lease.Context().Err())
+		}
+		if token := anylock.LeaseFrom(ctx, lease.Key()).Token(); token <= lease.Token() {
+			t.Errorf("token %d follows %d", token, lease.Token())
+		}
+		return nil
+	}, anylock.Wait(patience))
+	if err != nil {
+		t.Error(err)
+	}
 }
