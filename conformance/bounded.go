@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/anylock/anylock"
 )
 
@@ -20,36 +18,30 @@ var boundedChecks = []check{
 
 // The allowances for a client at rest, far below one for each key that it used.
 const (
-	churnWorkers    = 8
-	idleConnections = 4 * churnWorkers // to each server
-	idleGoroutines  = 20               // besides those of its connections
+	idleConnections = 4 * workers // to each server
+	idleGoroutines  = 20          // besides those of its connections
 	idleEntries     = 20
 )
 
 // churn uses n keys once each. On every fourth, B is refused or waits in vain.
 func (t *trial) churn(ctx context.Context, n int) error {
 	a, b := t.peers[0], t.peers[1]
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(churnWorkers)
-	for i := 0; i < n && ctx.Err() == nil; i++ {
-		group.Go(func() error {
-			lease, err := t.take(ctx, a, fmt.Sprint(key, i))
-			if err != nil {
+	return each(n, func(i int) error {
+		lease, err := t.take(ctx, a, fmt.Sprint(key, i))
+		if err != nil {
+			return err
+		}
+		if i%4 == 0 {
+			_, err := b.Lock(ctx, lease.Key(), anylock.Wait(time.Duration(i%8)*time.Millisecond))
+			if err == nil {
+				return overlap(lease)
+			}
+			if err := matches("asking for a held key", err, anylock.ErrLocked); err != nil {
 				return err
 			}
-			if i%4 == 0 {
-				_, err := b.Lock(ctx, lease.Key(), anylock.Wait(time.Duration(i%8)*time.Millisecond))
-				if err == nil {
-					return overlap(lease)
-				}
-				if !errors.Is(err, anylock.ErrLocked) {
-					return during("asking for a held key", err)
-				}
-			}
-			return unlock(ctx, lease)
-		})
-	}
-	return group.Wait()
+		}
+		return unlock(ctx, lease)
+	})
 }
 
 func (t *trial) connections() (n int) {

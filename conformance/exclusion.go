@@ -61,12 +61,12 @@ func clientsExclude(ctx context.Context, t *trial) error {
 	})
 }
 
-// contend has workers, spread over the clients, each ask for one key so many
+// contend has n goroutines, spread over the clients, each ask for one key so many
 // times, with the options for the turn. A try may be refused.
-func contend(ctx context.Context, t *trial, workers, times int, options func(turn int) []anylock.Option) error {
+func contend(ctx context.Context, t *trial, n, times int, options func(turn int) []anylock.Option) error {
 	var r room
 	group, ctx := errgroup.WithContext(ctx)
-	for w := range workers {
+	for w := range n {
 		group.Go(func() error {
 			for i := range times {
 				lease, err := t.peers[w%len(t.peers)].Lock(ctx, key, options(w+i)...)
@@ -89,10 +89,10 @@ func contend(ctx context.Context, t *trial, workers, times int, options func(tur
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if r.visits < workers {
-		return fmt.Errorf("%d workers were granted the lock only %d times", workers, r.visits)
+	if r.visits < n {
+		return fmt.Errorf("%d goroutines were granted the lock only %d times", n, r.visits)
 	}
-	t.note = fmt.Sprintf("%d grants to %d goroutines", r.visits, workers)
+	t.note = fmt.Sprintf("%d grants to %d goroutines", r.visits, n)
 	return nil
 }
 

@@ -36,19 +36,19 @@ func awkwardKeys() []string {
 // some point, and a session that lets its own client in twice hides nothing.
 func keysAreDistinct(ctx context.Context, t *trial) error {
 	a, b := t.peers[0], t.peers[1]
-	var leases []*anylock.Lease
-	for _, key := range awkwardKeys() {
-		lease, err := a.TryLock(ctx, key)
-		if err != nil {
-			return during(fmt.Sprintf("locking %.40q beside other keys", key), err)
+	keys := awkwardKeys()
+	leases := make([]*anylock.Lease, len(keys))
+	err := each(len(keys), func(i int) (err error) {
+		if leases[i], err = a.TryLock(ctx, keys[i]); err == nil {
+			err = excludes(ctx, leases[i], b)
 		}
-		leases = append(leases, lease)
+		return during(fmt.Sprintf("locking %.40q beside other keys", keys[i]), err)
+	})
+	if err != nil {
+		return err
 	}
 	for i, lease := range leases {
-		err := excludes(ctx, lease, b)
-		if err == nil {
-			err = unlock(ctx, lease)
-		}
+		err := unlock(ctx, lease)
 		if err == nil {
 			leases[i], err = t.grab(ctx, b, lease.Key(), t.ttls(0.5))
 		}

@@ -35,17 +35,16 @@ func longHold(ctx context.Context, t *trial) error {
 func manyHolds(ctx context.Context, t *trial) error {
 	a, b := t.peers[0], t.peers[1]
 	leases := make([]*anylock.Lease, 140)
-	for i := range leases {
-		var err error
-		if leases[i], err = t.take(ctx, a, fmt.Sprint(key, i)); err != nil {
-			return err
-		}
+	err := each(len(leases), func(i int) (err error) {
+		leases[i], err = t.take(ctx, a, fmt.Sprint(key, i))
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	pause(ctx, t.ttls(1.3))
-	for _, lease := range leases {
-		if err := excludes(ctx, lease, b); err != nil {
-			return err
-		}
+	if err := each(len(leases), func(i int) error { return excludes(ctx, leases[i], b) }); err != nil {
+		return err
 	}
 	return unlock(ctx, leases...)
 }

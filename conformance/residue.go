@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/anylock/anylock"
 	"github.com/anylock/anylock/internal/link"
@@ -49,43 +48,36 @@ func waiterLeavesNothing(ctx context.Context, t *trial) error {
 }
 
 func randomCancels(ctx context.Context, t *trial) error {
-	const atOnce = 10
-	a := t.peers[0]
-	a.link.Delay(link.Both, time.Millisecond) // so that many are cancelled in flight
-
-	total, failed := t.size(200, 1000), make(chan struct{}, 1000)
-	span := time.Millisecond // follows the time that an acquire takes
-	for batch := range total / atOnce {
-		before := len(failed)
-		group, ctx := errgroup.WithContext(ctx)
-		for i := range atOnce {
-			group.Go(func() error {
-				granted, err := t.cancelAtRandom(ctx, fmt.Sprint(key, batch, "-", i), span, i%2 == 0)
-				if !granted {
-					failed <- struct{}{}
-				}
-				return err
-			})
-		}
-		if err := group.Wait(); err != nil {
-			return err
-		}
-		if len(failed)-before > atOnce*2/3 {
-			span = min(2*span, t.ttls(0.05))
+	t.peers[0].link.Delay(link.Both, time.Millisecond) // so that many are cancelled in flight
+	var (
+		mu      sync.Mutex         // guards the two below
+		span    = time.Millisecond // settles where about half are granted
+		aborted int
+	)
+	total := t.size(200, 1000)
+	err := each(total, func(i int) error {
+		mu.Lock()
+		within := span
+		mu.Unlock()
+		granted, err := t.cancelAtRandom(ctx, fmt.Sprint(key, i), within, i%2 == 0)
+		mu.Lock()
+		defer mu.Unlock()
+		if granted {
+			span = max(span*4/5, 10*time.Microsecond)
 		} else {
-			span = max(span/2, 20*time.Microsecond)
+			span, aborted = min(span*5/4, t.ttls(0.05)), aborted+1
 		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
 
-	// A request that was still on its way has arrived by now.
+	// The first look at a key may have overtaken the request. This one cannot.
 	pause(ctx, t.ttls(0.05))
-	for i := range total {
-		if err := t.freed(ctx, t.peers[2], fmt.Sprint(key, i/atOnce, "-", i%atOnce)); err != nil {
-			return during("well after a cancelled acquire", err)
-		}
-	}
-	t.note = fmt.Sprintf("%d acquires were cancelled at random, %d of them before the grant, and none left its lock stuck", total, len(failed))
-	return nil
+	err = each(total, func(i int) error { return t.freed(ctx, t.peers[2], fmt.Sprint(key, i)) })
+	t.note = fmt.Sprintf("%d acquires were cancelled at random, %d of them before the grant, and none left its lock stuck", total, aborted)
+	return during("well after a cancelled acquire", err)
 }
 
 // cancelAtRandom cancels a Lock within span of its start. If it is contended, a

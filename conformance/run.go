@@ -47,8 +47,7 @@ func Run(t *testing.T, h Harness) {
 	})
 }
 
-// notOurs are goroutines that a hook may rightly leave: the watcher of a server
-// that it restarted, and the idle connections of a pool that it borrowed.
+// notOurs are the goroutines that watch a server which the Restart hook started.
 var notOurs = []goleak.Option{
 	goleak.IgnoreAnyFunction("os/exec.(*Cmd).Wait"),
 	goleak.IgnoreAnyFunction("os/exec.(*Cmd).writerDescriptor.func1"),

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/anylock/anylock"
 )
 
@@ -35,6 +37,20 @@ func eventually(ctx context.Context, limit time.Duration, f func() error) error 
 			return err
 		}
 	}
+}
+
+// workers is how many calls each makes at once.
+const workers = 8
+
+// each calls f for 0 to n-1, a few at a time, so that a store which is far away
+// or waits for its disk does not take all day. It stops at the first error.
+func each(n int, f func(i int) error) error {
+	group, failed := errgroup.WithContext(context.Background())
+	group.SetLimit(workers)
+	for i := 0; i < n && failed.Err() == nil; i++ {
+		group.Go(func() error { return f(i) })
+	}
+	return group.Wait()
 }
 
 // matches returns an error unless err matches every one of targets.
@@ -81,12 +97,10 @@ func (t *trial) cycle(ctx context.Context, p *peer, key string, opts ...anylock.
 
 // unlock frees leases that should still be held.
 func unlock(ctx context.Context, leases ...*anylock.Lease) error {
-	for _, lease := range leases {
-		if err := lease.Unlock(ctx); err != nil {
-			return during("unlocking a sound hold", err)
-		}
+	if len(leases) == 1 {
+		return during("unlocking a sound hold", leases[0].Unlock(ctx))
 	}
-	return nil
+	return each(len(leases), func(i int) error { return unlock(ctx, leases[i]) })
 }
 
 // intact returns an error if a lease has ended.

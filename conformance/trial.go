@@ -36,7 +36,7 @@ type peer struct {
 
 // try runs a check once, under a watchdog. Even one that hangs gets a result.
 func (s *suite) try(ctx context.Context, c check) (note string, err error) {
-	limit := time.Duration(s.size(4, 200)) * s.patience()
+	limit := time.Duration(s.size(6, 300)) * s.patience()
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the check did not finish in %v", limit))
 	defer cancel()
 

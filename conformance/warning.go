@@ -26,11 +26,11 @@ var warningChecks = []check{
 const cutOffAtOnce = 5
 
 func cutOffHoldersAreTold(ctx context.Context, t *trial) error {
-	rival, each := t.peers[0], t.size(1, 100/cutOffAtOnce)
+	rival, rounds := t.peers[0], t.size(1, 100/cutOffAtOnce)
 	group, ctx := errgroup.WithContext(ctx)
 	for i, p := range t.peers[1:] {
 		group.Go(func() error {
-			for n := range each {
+			for n := range rounds {
 				if err := t.cutOff(ctx, p, rival, fmt.Sprint(key, i, "-", n), (i+n)%2 == 0); err != nil {
 					return err
 				}
@@ -38,7 +38,7 @@ func cutOffHoldersAreTold(ctx context.Context, t *trial) error {
 			return nil
 		})
 	}
-	t.note = fmt.Sprintf("%[1]d of %[1]d cut-off holders were told before their rival was granted the lock", each*cutOffAtOnce)
+	t.note = fmt.Sprintf("%[1]d of %[1]d cut-off holders were told before their rival was granted the lock", rounds*cutOffAtOnce)
 	return group.Wait()
 }
 

@@ -1,0 +1,187 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend/memory"
+)
+
+func inMemory() Harness {
+	store := memory.New()
+	return Harness{Open: func(ctx context.Context, opts ...anylock.ClientOption) (*anylock.Client, error) {
+		return anylock.New(ctx, store, opts...)
+	}}
+}
+
+func TestVerifyReportsTheChosenChecks(t *testing.T) {
+	// This hold would be in the way if the checks used the URL's namespace.
+	const url = "mem://chosen?namespace=app"
+	app, err := anylock.Open(t.Context(), url, anylock.WithTTL(time.Second))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer app.Close()
+	if _, err := app.Lock(t.Context(), key); err != nil {
+		t.Fatal(err)
+	}
+
+	chosen := []Check{{Fencing, "Rising"}, {Warning, "CutOff"}, {Bounded, "StoredState"}}
+	for strict, want := range map[bool][]Outcome{false: {Passed, Skipped, Skipped}, true: {Passed, Skipped, Failed}} {
+		h := Harness{URL: url, Strict: strict}
+		got := make([]Outcome, len(chosen))
+		err := Verify(t.Context(), h, chosen, func(r Result) {
+			got[slices.Index(chosen, r.Check)] = r.Outcome
+			if r.Outcome != Passed && r.Reason == "" {
+				t.Errorf("%v is %s without a reason", r.Check, r.Outcome)
+			}
+		})
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("strict %v: got %v, %v; want %v", strict, got, err, want)
+		}
+	}
+}
+
+func TestVerifyRefuses(t *testing.T) {
+	both := inMemory()
+	both.URL = "mem://x"
+	for _, c := range []struct {
+		h      Harness
+		checks []Check
+		want   string
+	}{
+		{Harness{}, Checks(), "exactly one of"},
+		{both, Checks(), "exactly one of"},
+		{Harness{URL: "nowhere://"}, Checks(), "unknown URL scheme"},
+		{inMemory(), []Check{{Order, "Nothing"}}, `no check "Order/Nothing"`},
+	} {
+		err := Verify(t.Context(), c.h, c.checks, func(r Result) { t.Errorf("%v ran", r.Check) })
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want an error with %q", err, c.want)
+		}
+	}
+}
+
+// The bubble also fails the test if Verify leaves a goroutine behind.
+func TestVerifyStopsWithItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), defaultTTL/2)
+		defer cancel()
+		start := time.Now()
+		err := Verify(ctx, inMemory(), []Check{{Renewal, "LongHold"}, {Keys, "Distinct"}}, func(r Result) {
+			t.Errorf("%v was cut short, yet reported as %s", r.Check, r.Outcome)
+		})
+		if took := time.Since(start); !errors.Is(err, context.DeadlineExceeded) || took > defaultTTL {
+			t.Errorf("got %v after %v", err, took)
+		}
+	})
+}
+
+func TestCheckNamesAreUnique(t *testing.T) {
+	seen := map[Check]bool{}
+	for _, c := range Checks() {
+		if seen[c] {
+			t.Errorf("%v is listed twice", c)
+		}
+		seen[c] = true
+	}
+}
+
+func TestOutcomes(t *testing.T) {
+	slow := errors.New("too slow")
+	// stall leaves a gap in the pulse, as a frozen store would.
+	stall := func(tr *trial) {
+		tr.pulse.stop()
+		time.Sleep(tr.ttl)
+	}
+	for _, c := range []struct {
+		name     string
+		needs    need
+		run      func(ctx context.Context, tr *trial, attempt int) error
+		outcome  Outcome
+		reason   string
+		attempts int
+	}{
+		{"failure", 0, func(context.Context, *trial, int) error { return slow }, Failed, "too slow", 1},
+		{"panic", 0, func(context.Context, *trial, int) error { panic("boom") }, Failed, "panic: boom", 1},
+		{"never ends", 0, func(ctx context.Context, _ *trial, _ int) error {
+			<-ctx.Done()
+			return nil
+		}, Failed, "did not finish", 1},
+		{"ignores its context", 0, func(context.Context, *trial, int) error {
+			time.Sleep(time.Minute * 5)
+			return nil
+		}, Failed, "hung", 1},
+		{"failure in one stall", 0, func(_ context.Context, tr *trial, attempt int) error {
+			if attempt > 1 {
+				return nil
+			}
+			stall(tr)
+			return slow
+		}, Passed, "repeated because of a stall", 2},
+		{"failure in every stall", 0, func(_ context.Context, tr *trial, _ int) error {
+			stall(tr)
+			return slow
+		}, Failed, "try a longer TTL", maxAttempts},
+		{"breach in a stall", 0, func(_ context.Context, tr *trial, _ int) error {
+			stall(tr)
+			return during("a step", breachf("two holders"))
+		}, Failed, "two holders", 1},
+		{"dialer unused", linkFaults, func(context.Context, *trial, int) error { return nil }, Failed, "never used Config.Dial", 0},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s, err := begin(t.Context(), inMemory())
+				if err != nil {
+					t.Fatal(err)
+				}
+				s.guarantees.Distributed = true
+				attempts := make(chan struct{}, maxAttempts+1)
+				r := s.run(t.Context(), check{clients: 1, needs: c.needs, run: func(ctx context.Context, tr *trial) error {
+					attempts <- struct{}{}
+					return c.run(ctx, tr, len(attempts))
+				}})
+				s.end()
+				if r.Outcome != c.outcome || !strings.Contains(r.Reason, c.reason) || len(attempts) != c.attempts {
+					t.Errorf("%s after %d attempts: %s", r.Outcome, len(attempts), r.Reason)
+				}
+				time.Sleep(time.Hour) // for the check that was abandoned
+			})
+		})
+	}
+}
+
+func TestScheduleKeepsPhasesApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		checks := slices.Repeat([]check{{clients: 1, phase: alone}, {clients: 2, phase: busy}, {clients: 5}}, 10)
+		var (
+			mu            sync.Mutex // guards the rest
+			running, most [alone + 1]int
+			ran           int
+		)
+		schedule(t.Context(), checks, func(c check) {
+			mu.Lock()
+			running[c.phase]++
+			most[c.phase] = max(most[c.phase], running[c.phase])
+			if running[timed]+running[busy]+running[alone] != running[c.phase] {
+				t.Errorf("phases overlap: %v", running)
+			}
+			mu.Unlock()
+			time.Sleep(time.Second)
+			mu.Lock()
+			defer mu.Unlock()
+			running[c.phase]--
+			ran++
+		})
+		if want := [...]int{maxClients / 5, 3, 1}; most != want || ran != len(checks) {
+			t.Errorf("ran %d checks, at most %v at once; want %d, and %v", ran, most, len(checks), want)
+		}
+	})
+}
