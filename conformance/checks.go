@@ -66,6 +66,7 @@ func table() []check {
 		operationChecks,
 		optionChecks,
 		readerChecks,
+		processChecks,
 	)
 }
 

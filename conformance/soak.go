@@ -1,0 +1,254 @@
+package conformance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/internal/census"
+)
+
+// SoakConfig shapes a run of [Soak]. The zero value will do.
+type SoakConfig struct {
+	// Duration is how long the load lasts, or longer if little was granted by
+	// then. The default is three TTLs or, unless Disturb is set, $ANYLOCK_SOAK,
+	// such as "10m".
+	Duration time.Duration
+
+	// Seed fixes the choices of the clients and the faults, though not the timing
+	// of the store. The default is $ANYLOCK_SEED, or else a random one.
+	Seed uint64
+
+	// Disturb, if set, is called once, halfway: to kill the leader, say. Unless
+	// the backend is Durable, holds that exist during the call may end. Unless it
+	// has DurableTokens, tokens may fall once.
+	Disturb func(ctx context.Context) error
+}
+
+// Soak has several clients lock, try, cancel and unlock at random, as readers
+// too if the backend allows, while their links fail and heal. Holders use a
+// fenced register, and some go on using it after their lease has ended.
+//
+// It fails if two live leases overlapped, if a token was out of order, if
+// progress stopped, or if a lock, a goroutine, a connection or stored state was
+// left behind. Then it prints the seed, and saves a picture of a faulty history.
+// An overlap is excused only if Soak itself made the store end the first hold:
+// by a break, by Disturb, or by resetting a connection that the hold lives on.
+//
+// Soaks may run in parallel.
+func Soak(t *testing.T, h Harness, cfg SoakConfig) {
+	t.Helper()
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		t.Fatal(err)
+	}
+	summary, err := runSoak(t.Context(), h, cfg)
+	t.Logf("soak: seed %d, %s", cfg.Seed, summary)
+	if err != nil {
+		t.Fatalf("%v\nreplay with ANYLOCK_SEED=%d", err, cfg.Seed)
+	}
+}
+
+func (cfg SoakConfig) withDefaults() (_ SoakConfig, err error) {
+	if v := os.Getenv("ANYLOCK_SOAK"); v != "" && cfg.Duration == 0 && cfg.Disturb == nil {
+		if cfg.Duration, err = time.ParseDuration(v); err != nil || cfg.Duration <= 0 {
+			return cfg, fmt.Errorf("ANYLOCK_SOAK=%q is not a length of time: write it as in 30s or 10m", v)
+		}
+	}
+	if v := os.Getenv("ANYLOCK_SEED"); v != "" && cfg.Seed == 0 {
+		if cfg.Seed, err = strconv.ParseUint(v, 10, 64); err != nil {
+			return cfg, fmt.Errorf("ANYLOCK_SEED=%q is not a seed: give the number that a soak printed", v)
+		}
+		return cfg, nil
+	}
+	cfg.Seed = cmp.Or(cfg.Seed, uint64(rand.Uint32()))
+	return cfg, nil
+}
+
+// The size and pace of a soak: about forty calls a second, which keeps the keys
+// contended and takes little CPU.
+const (
+	soakClients = 4
+	soakWorkers = 3 // per client
+	soakKeys    = 3
+
+	soakRest = 600 * time.Millisecond // the longest pause between a worker's calls
+	soakWork = 100 * time.Millisecond // the longest of the usual holds
+)
+
+// What counts as progress: so many grants, and one of each key and mode, in every
+// so many TTLs. That allows for several dead holders and waiters in a row.
+const (
+	soakQuota    = 40
+	soakPatience = 15
+)
+
+// A soak is one run.
+type soak struct {
+	SoakConfig
+	harness    Harness
+	namespace  string
+	ttl        time.Duration
+	guarantees anylock.Guarantees
+
+	admin   *anylock.Client // its link never fails
+	clients []*soakClient
+	census  census.Census // the goroutines of clients
+
+	history     history
+	registers   registers
+	counts      soakCounts
+	disturbance span     // the call to Disturb
+	doubtful    sync.Map // the keys of calls that failed, which may have left something
+	stored      string   // what the Stored hook counted at the end
+
+	abort context.CancelCauseFunc // fails the run
+}
+
+func runSoak(ctx context.Context, h Harness, cfg SoakConfig) (summary string, err error) {
+	s := &soak{SoakConfig: cfg, harness: h, namespace: newNamespace(), census: census.New(), stored: "uncounted"}
+
+	// Opened first and outside the census, it takes the blame for any goroutine
+	// that a driver starts once per process.
+	if s.admin, err = h.open(ctx, s.namespace); err != nil {
+		return "not run", err
+	}
+	defer s.admin.Close()
+	s.ttl, s.guarantees = s.admin.TTL(), s.admin.Guarantees()
+
+	defer s.closeClients()
+	if err := s.openClients(ctx); err != nil {
+		return "not run", err
+	}
+
+	var probing sync.WaitGroup
+	var fragile bool
+	var probeErr error
+	probing.Go(func() { fragile, probeErr = s.resetEndsHolds(ctx) })
+	loadErr := s.load(ctx, probing.Wait)
+	probing.Wait()
+
+	s.expose(fragile)
+	err = errors.Join(probeErr, loadErr, s.history.check())
+	if err == nil {
+		err = s.checkAftermath(ctx)
+	}
+	return s.summary(), err
+}
+
+// load runs the workers and the faults until there is enough history. It calls
+// ready before it disturbs the store.
+func (s *soak) load(parent context.Context, ready func()) error {
+	ctx, abort := context.WithCancelCause(parent)
+	s.abort = abort
+	s.history.began = time.Now()
+
+	var running sync.WaitGroup
+	s.census.Do(ctx, func(ctx context.Context) {
+		for _, c := range s.clients {
+			running.Go(func() { s.injectFaults(ctx, c) })
+			for i := range soakWorkers {
+				running.Go(func() { s.work(ctx, c, c.id*soakWorkers+i) })
+			}
+		}
+	})
+	err := s.direct(ctx, ready)
+	err = cmp.Or(context.Cause(ctx), err)
+	abort(nil)
+	running.Wait()
+	return err
+}
+
+// direct returns when the load has lasted long enough.
+func (s *soak) direct(ctx context.Context, ready func()) error {
+	duration := cmp.Or(s.Duration, 3*s.ttl)
+	if s.Disturb == nil {
+		return s.progress(ctx, duration)
+	}
+	if err := s.progress(ctx, duration/2); err != nil {
+		return err
+	}
+	ready()
+	start := time.Now()
+	err := s.Disturb(ctx)
+	s.disturbance = span{start, time.Now()}
+	if err != nil {
+		return fmt.Errorf("disturbing the store: %w", err)
+	}
+	if err := s.progress(ctx, duration/2); err != nil {
+		return fmt.Errorf("after Disturb: %w", err)
+	}
+	return nil
+}
+
+// A gauge watches one kind of progress.
+type gauge struct {
+	what  string
+	read  func() int64
+	quota int64 // by how much it must rise, again and again
+
+	mark int64
+	met  time.Time // when it last had; zero until then
+}
+
+// progress waits for d, and then until every gauge has met its quota. It fails as
+// soon as one has stalled.
+func (s *soak) progress(ctx context.Context, d time.Duration) error {
+	gauges := []*gauge{
+		{what: "in all", read: s.counts.grants, quota: soakQuota},
+		{what: "to writers", read: s.counts.writers.Load, quota: 1},
+	}
+	if s.guarantees.Shared {
+		gauges = append(gauges, &gauge{what: "to readers", read: s.counts.readers.Load, quota: 1})
+	}
+	for i := range soakKeys {
+		gauges = append(gauges, &gauge{what: "of " + soakKey(i), read: s.counts.byKey[i].Load, quota: 1})
+	}
+	for _, g := range gauges {
+		g.mark = g.read()
+	}
+
+	for start := time.Now(); pause(ctx, s.ttl/10); {
+		done := time.Since(start) >= d
+		for _, g := range gauges {
+			n := g.read()
+			if n >= g.mark+g.quota {
+				g.mark, g.met = n, time.Now()
+			}
+			if idle := time.Since(cmp.Or(g.met, start)); idle > soakPatience*s.ttl {
+				return fmt.Errorf("%w: there were %d grants %s in %v", errStuck, n-g.mark, g.what, idle.Round(time.Millisecond))
+			}
+			done = done && !g.met.IsZero()
+		}
+		if done {
+			return nil
+		}
+	}
+	return ctx.Err()
+}
+
+// expose marks what the injected events excuse, and nothing more.
+func (s *soak) expose(fragile bool) {
+	disturbed := s.disturbance != span{}
+	for _, h := range s.history.holds {
+		if disturbed && !s.guarantees.Durable {
+			h.expose(s.disturbance)
+		}
+		if fragile {
+			for _, reset := range s.clients[h.client].resets {
+				h.expose(reset)
+			}
+		}
+	}
+	if !s.guarantees.DurableTokens {
+		s.history.amnesia = s.disturbance
+	}
+}

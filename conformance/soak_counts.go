@@ -1,0 +1,73 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/anylock/anylock"
+)
+
+type counter = atomic.Int64
+
+// soakCounts is what has happened so far.
+type soakCounts struct {
+	writers, readers             counter
+	byKey                        [soakKeys + 1]counter
+	busy, cancelled, unavailable counter
+	faults, breaks, lost         counter
+}
+
+func (c *soakCounts) grants() int64 { return c.writers.Load() + c.readers.Load() }
+
+func (c *soakCounts) grant(t turn) {
+	c.byKey[t.key].Add(1)
+	if t.shared {
+		c.readers.Add(1)
+	} else {
+		c.writers.Add(1)
+	}
+}
+
+// refusal counts an error of Lock, or returns it if no fault explains it.
+func (c *soakCounts) refusal(err error) error {
+	busy, unavailable := errors.Is(err, anylock.ErrLocked), errors.Is(err, anylock.ErrUnavailable)
+	switch {
+	case busy && unavailable:
+		return fmt.Errorf("an error matches both ErrLocked and ErrUnavailable: %w", err)
+	case errors.Is(err, context.Canceled):
+		c.cancelled.Add(1)
+	case busy:
+		c.busy.Add(1)
+	case unavailable:
+		c.unavailable.Add(1)
+	default:
+		return fmt.Errorf("a fault that passes caused a lasting error: %w", err)
+	}
+	return nil
+}
+
+func (s *soak) summary() string {
+	var exposed, fenced int
+	for _, h := range s.history.holds {
+		if !h.exposed.IsZero() {
+			exposed++
+		}
+		for _, a := range h.accesses {
+			if !a.accepted {
+				fenced++
+			}
+		}
+	}
+	overlaps, lowTokens := s.history.excuses()
+	c := &s.counts
+	return fmt.Sprintf("%v: %d writers, %d readers; %d busy, %d cancelled, %d unavailable; "+
+		"%d link faults, %d breaks, %d leases lost, %d accesses fenced off; "+
+		"%d holds exposed to an injected end, %d overlaps, %d low tokens after Disturb; stored at the end: %s",
+		time.Since(s.history.began).Round(time.Second/10), c.writers.Load(), c.readers.Load(),
+		c.busy.Load(), c.cancelled.Load(), c.unavailable.Load(),
+		c.faults.Load(), c.breaks.Load(), c.lost.Load(), fenced,
+		exposed, overlaps, lowTokens, s.stored)
+}

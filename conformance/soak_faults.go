@@ -1,0 +1,145 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/internal/link"
+)
+
+var errNoDialer = errors.New("the backend is Distributed but never used Config.Dial, so no fault can reach it")
+
+// A soakClient is a client with a network of its own.
+type soakClient struct {
+	*anylock.Client
+	id   int
+	link *link.Link
+
+	cutOff atomic.Bool // a fault that outlasts a TTL is on
+	resets []span      // when the store may have seen a connection close
+}
+
+func (s *soak) dial(ctx context.Context) (c *soakClient, err error) {
+	c = &soakClient{link: link.New()}
+	s.census.Do(ctx, func(ctx context.Context) {
+		c.Client, err = s.harness.open(ctx, s.namespace, anylock.WithDialer(c.link.Dial))
+	})
+	if err != nil {
+		c.link.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *soakClient) close() {
+	_ = c.Close() // checkAftermath has judged this, if the run got that far
+	c.link.Drain(c.TTL() / 10)
+	c.link.Close()
+}
+
+func (s *soak) openClients(ctx context.Context) error {
+	for id := range soakClients {
+		c, err := s.dial(ctx)
+		if err != nil {
+			return err
+		}
+		c.id = id
+		s.clients = append(s.clients, c)
+		if s.guarantees.Distributed && c.link.Dials() == 0 {
+			return errNoDialer
+		}
+	}
+	return nil
+}
+
+func (s *soak) closeClients() {
+	for _, c := range s.clients {
+		c.close()
+	}
+}
+
+// soakFaults are the ways in which a link fails, until it is healed.
+var soakFaults = []struct {
+	start  func(f link.Faults, lag time.Duration)
+	cuts   bool // nothing gets an answer
+	resets bool // the store may see a connection close
+}{
+	{start: func(f link.Faults, _ time.Duration) { f.Silence(link.Both) }, cuts: true},
+	{start: func(f link.Faults, _ time.Duration) { f.Silence(link.Up) }, cuts: true},
+	{start: func(f link.Faults, _ time.Duration) { f.Silence(link.Down) }, cuts: true},
+	{start: func(f link.Faults, lag time.Duration) { f.Delay(link.Up, lag) }},
+	{start: func(f link.Faults, lag time.Duration) { f.Delay(link.Down, lag) }},
+	{start: func(f link.Faults, _ time.Duration) { f.Strand() }},
+	{start: func(f link.Faults, _ time.Duration) { f.Reset() }, resets: true},
+	{start: func(f link.Faults, _ time.Duration) { f.LoseReply() }, resets: true},
+	{start: func(f link.Faults, _ time.Duration) { f.Refuse(); f.Reset() }, cuts: true, resets: true},
+	{start: func(f link.Faults, _ time.Duration) { f.Strand(); f.Sever() }, resets: true},
+}
+
+// injectFaults breaks and heals c's link, one fault at a time, until ctx ends.
+func (s *soak) injectFaults(ctx context.Context, c *soakClient) {
+	if c.link.Dials() == 0 {
+		return
+	}
+	d := newDice(s.Seed, -1-c.id)
+	// The first comes early, so that a short run has some.
+	for calm := d.upTo(s.ttl); pause(ctx, calm); calm = d.upTo(3 * s.ttl) {
+		fault, lag := soakFaults[d.IntN(len(soakFaults))], d.upTo(s.ttl/4)
+		length := d.upTo(s.ttl / 2)
+		if fault.cuts && d.oneIn(3) {
+			length += s.ttl + s.ttl/5
+		}
+		where, addrs, pick := c.link.Faults, c.link.Addrs(), d.Int()
+		if d.oneIn(3) {
+			where = c.link.At(addrs[pick%len(addrs)])
+		}
+
+		start := time.Now()
+		fault.start(where, lag)
+		s.counts.faults.Add(1)
+		c.cutOff.Store(length > s.ttl)
+		pause(ctx, length)
+		c.link.Heal()
+		c.cutOff.Store(false)
+		if fault.resets {
+			c.resets = append(c.resets, span{start, time.Now()})
+		}
+	}
+}
+
+// resetEndsHolds finds out whether the store frees a lock when its holder's
+// connection closes, as SQL servers do. Only then does a reset excuse an overlap.
+func (s *soak) resetEndsHolds(ctx context.Context) (bool, error) {
+	if !s.guarantees.Distributed || s.guarantees.Durable {
+		return false, nil
+	}
+	c, err := s.dial(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer c.close()
+	defer c.link.Heal()
+
+	const key = "probe"
+	lease, err := c.Lock(ctx, key, anylock.Wait(soakPatience*s.ttl))
+	if err != nil {
+		return false, fmt.Errorf("locking a free key: %w", err)
+	}
+	// Stop well short of its expiry, which even a faulty backend gets roughly right.
+	wait := time.Until(lease.ValidUntil()) / 2
+	c.link.Refuse() // so that the client cannot release it
+	c.link.Reset()
+
+	rival, err := s.admin.Lock(ctx, key, anylock.Wait(wait))
+	if passing(err) {
+		return false, nil
+	} else if err != nil {
+		return false, during("locking over a healthy link", err)
+	}
+	defer rival.Unlock(ctx) //nolint:errcheck // the key is not used again
+	return time.Now().Before(lease.ValidUntil()), nil
+}

@@ -1,0 +1,177 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/anylock/anylock"
+)
+
+// dice are one goroutine's random choices.
+type dice struct{ *rand.Rand }
+
+func newDice(seed uint64, stream int) dice {
+	return dice{rand.New(rand.NewPCG(seed, uint64(stream)))}
+}
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+func (d dice) upTo(limit time.Duration) time.Duration {
+	return time.Duration(d.Float64() * float64(limit))
+}
+
+// A turn is one call to Lock, and what the worker does if it is granted. It is
+// drawn whole, so that a seed gives the same turns whatever the store answers.
+type turn struct {
+	rest   time.Duration // before the call
+	key    int           // soakKeys for a key that is used only once
+	shared bool
+	wait   time.Duration // zero for a try
+	cancel time.Duration // if not zero, when the call's context is cancelled
+
+	work     time.Duration
+	stubborn bool // if its link is cut, it works on past the end of the lease
+	broken   bool // the hold is broken from outside
+}
+
+func (s *soak) drawTurn(d dice) turn {
+	t := turn{
+		rest:     d.upTo(soakRest),
+		key:      d.IntN(soakKeys),
+		shared:   d.oneIn(3) && s.guarantees.Shared,
+		wait:     d.upTo(s.ttl / 4),
+		work:     d.upTo(soakWork),
+		stubborn: d.oneIn(2),
+		broken:   d.oneIn(40) && s.guarantees.Breakable,
+	}
+	switch d.IntN(8) {
+	case 0, 1:
+		t.wait = 0
+	case 2:
+		t.wait = 2 * s.ttl // past a dead holder; if all did, one would stall them all
+	case 3:
+		t.wait, t.cancel = s.ttl, 1+d.upTo(2*time.Millisecond) // likely in mid-request
+	case 4:
+		t.wait, t.cancel = s.ttl, 1+d.upTo(s.ttl/10) // likely in the queue
+	}
+	switch d.IntN(40) {
+	case 0:
+		t.work = d.upTo(s.ttl / 2) // likely across a renewal
+	case 1, 2, 3, 4, 5, 6:
+		t.rest, t.work = 0, 0
+	}
+	if d.oneIn(6) {
+		t.key = soakKeys
+	}
+	return t
+}
+
+func soakKey(i int) string { return fmt.Sprint("key-", i) }
+
+// work takes turns until ctx ends.
+func (s *soak) work(ctx context.Context, c *soakClient, worker int) {
+	d := newDice(s.Seed, worker)
+	for n := 0; ; n++ {
+		t := s.drawTurn(d)
+		if !pause(ctx, t.rest) {
+			return
+		}
+		h := &hold{key: soakKey(t.key), client: c.id, worker: worker, shared: t.shared, asked: time.Now()}
+		if t.key == soakKeys {
+			h.key = fmt.Sprintf("once-%d-%d", worker, n)
+		}
+		lease, err := t.lock(ctx, c.Client, h.key)
+		if err == nil {
+			err = s.use(ctx, c, t, lease, h)
+		} else {
+			s.doubtful.Store(h.key, nil)
+			err = s.counts.refusal(err)
+		}
+		if err != nil {
+			s.abort(err)
+		}
+	}
+}
+
+func (t turn) lock(ctx context.Context, c *anylock.Client, key string) (*anylock.Lease, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if t.cancel > 0 {
+		defer time.AfterFunc(t.cancel, cancel).Stop()
+	}
+	return c.Lock(ctx, key, lockOptions(t.wait, t.shared)...)
+}
+
+func lockOptions(wait time.Duration, shared bool) []anylock.Option {
+	if shared {
+		return []anylock.Option{anylock.Wait(wait), anylock.Shared()}
+	}
+	return []anylock.Option{anylock.Wait(wait)}
+}
+
+// use works under a lease, unlocks it, and records it in h.
+func (s *soak) use(ctx context.Context, c *soakClient, t turn, lease *anylock.Lease, h *hold) error {
+	h.live.start, h.token = time.Now(), lease.Token()
+	s.counts.grant(t)
+	s.registers.use(h)
+
+	if t.broken {
+		h.exposed = time.Now()
+		// Whether this works is for the suite to check. Here it only stirs the queue.
+		if s.admin.Release(ctx, h.key, lease.ID()) == nil {
+			s.counts.breaks.Add(1)
+		}
+	}
+	pause(ctx, t.work)
+	for t.stubborn && c.cutOff.Load() && pause(ctx, s.ttl/20) {
+	}
+	s.registers.use(h)
+
+	// ValidUntil is the promise. The lease's context would also measure how long
+	// its timer waited for a CPU.
+	h.live.end = time.Now()
+	if validUntil := lease.ValidUntil(); validUntil.Before(h.live.end) {
+		h.live.end = validUntil
+	}
+	s.history.add(h)
+
+	ctx, cancel := context.WithTimeout(ctx, s.ttl/4)
+	defer cancel()
+	err := lease.Unlock(ctx)
+	if err != nil {
+		s.doubtful.Store(h.key, nil)
+	}
+	switch {
+	case errors.Is(err, anylock.ErrLost):
+		s.counts.lost.Add(1)
+	case err != nil && !errors.Is(err, anylock.ErrUnavailable) && !errors.Is(err, ctx.Err()):
+		return fmt.Errorf("a fault that passes caused a lasting error: %w", err)
+	}
+	return nil
+}
+
+// registers are the resources that the locks guard, one for each key. A register
+// refuses a token below that of its last write.
+type registers struct {
+	mu     sync.Mutex // guards fences
+	fences map[string]int64
+}
+
+// use reads or writes the register of h's key, and notes the outcome in h.
+func (r *registers) use(h *hold) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.fences == nil {
+		r.fences = map[string]int64{}
+	}
+	accepted := h.token >= r.fences[h.key]
+	if accepted && !h.shared {
+		r.fences[h.key] = h.token
+	}
+	now := time.Now()
+	h.accesses = append(h.accesses, access{span{now, now}, accepted})
+}
