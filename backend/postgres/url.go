@@ -1,0 +1,127 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/pinned"
+)
+
+const port = 5432
+
+func init() {
+	backend.Register(
+		backend.Scheme{Name: "postgres", Port: port, Open: open},
+		backend.Scheme{Name: "postgress", Port: port, Open: open, TLS: true},
+		backend.Scheme{Name: "postgresql", Port: port, Open: open},
+		backend.Scheme{Name: "postgresqls", Port: port, Open: open, TLS: true},
+	)
+}
+
+// dialed is a backend that opens a database of its own.
+type dialed struct {
+	params map[string]string // the driver's, by keyword
+	budget int
+}
+
+var paramSyntax = regexp.MustCompile(`^[a-zA-Z][\w.]*$`)
+
+func open(u *backend.URL) (backend.Backend, error) {
+	budget, err := pinned.TakeBudget(u)
+	if err != nil {
+		return nil, err
+	}
+	var hosts, ports []string
+	for _, addr := range u.Hosts {
+		host, port, _ := net.SplitHostPort(addr) // the URL's parser made it
+		hosts, ports = append(hosts, host), append(ports, port)
+	}
+	params := map[string]string{
+		"host": strings.Join(hosts, ","), "port": strings.Join(ports, ","),
+		"user": u.User, "password": u.Password, "dbname": strings.Trim(u.Path, "/"),
+	}
+	if len(hosts) > 1 {
+		params["target_session_attrs"] = "primary"
+	}
+	// What the URL leaves out comes from the PG variables, as with psql.
+	maps.DeleteFunc(params, func(_, value string) bool { return value == "" })
+	for name := range u.Query {
+		if paramSyntax.MatchString(name) {
+			params[strings.ToLower(name)] = u.Query.Get(name)
+			u.Query.Del(name)
+		}
+	}
+	if err := u.RefuseRest(); err != nil {
+		return nil, err
+	}
+	return dialed{params: params, budget: budget}, nil
+}
+
+func (b dialed) Connect(ctx context.Context, cfg backend.Config) (backend.Conn, error) {
+	driver, err := b.config(cfg)
+	if err != nil {
+		return nil, err
+	}
+	dialer := newDialer(cfg.Dial)
+	driver.DialFunc = dialer.dial
+	db := dialer.openDB(stdlib.GetConnector(*driver))
+	conn, err := pinned.Connect(ctx, cfg, pinned.Store{DB: db, Dialect: dialect{}, Budget: b.budget, Owned: true})
+	if hasCode(err, undefinedObject) {
+		return nil, fmt.Errorf("unknown parameter in the URL: correct or remove it: %w", err)
+	}
+	return conn, err
+}
+
+func (b dialed) config(cfg backend.Config) (*pgx.ConnConfig, error) {
+	params := maps.Clone(b.params)
+	if cfg.TLS != nil {
+		for _, name := range []string{"sslrootcert", "sslcert", "sslkey"} {
+			if params[name] != "" {
+				return nil, fmt.Errorf("the URL's %q would be overridden by anylock's own TLS settings: use either postgres:// with sslmode, or tls_ca, tls_cert and tls_key", name)
+			}
+		}
+		params["sslmode"] = "require" // no attempt in plain text
+	}
+	driver, err := pgx.ParseConfig(connString(params))
+	if e, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		e.ConnString = "..." // pgx's masking of passwords is only a best effort
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the URL's parameters: %w", err)
+	}
+
+	if cfg.TLS != nil {
+		driver.TLSConfig = tlsFor(cfg, driver.Host)
+		for _, other := range driver.Fallbacks {
+			other.TLSConfig = tlsFor(cfg, other.Host)
+		}
+	}
+	// Config.Dial resolves names, and may know some that the system does not.
+	driver.LookupFunc = func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
+	driver.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { cfg.Logger.Info("postgres server: " + n.Message) }
+	if driver.RuntimeParams["application_name"] == "" {
+		driver.RuntimeParams["application_name"] = "anylock"
+	}
+	return driver, nil
+}
+
+var quoter = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+
+func connString(params map[string]string) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(params)) {
+		pairs = append(pairs, name+"='"+quoter.Replace(params[name])+"'")
+	}
+	return strings.Join(pairs, " ")
+}
