@@ -6,6 +6,8 @@ import (
 	// Each registers its schemes.
 	_ "github.com/anylock/anylock/backend/file"
 	_ "github.com/anylock/anylock/backend/memory"
+	_ "github.com/anylock/anylock/backend/mysql"
+	_ "github.com/anylock/anylock/backend/postgres"
 	_ "github.com/anylock/anylock/backend/redis"
 	_ "github.com/anylock/anylock/backend/zookeeper"
 )
