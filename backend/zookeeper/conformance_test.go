@@ -15,11 +15,26 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	conformance.Run(t, harness(testserver.New(t, testserver.ZooKeeper)))
+	conformance.Run(t, harness(testserver.New(t, testserver.ZooKeeper, noFsync)))
 }
 
 func TestConformanceEnsemble(t *testing.T) {
-	conformance.Run(t, harness(testserver.New(t, testserver.ZooKeeperEnsemble)))
+	conformance.Run(t, harness(testserver.New(t, testserver.ZooKeeperEnsemble, noFsync)))
+}
+
+func TestSoak(t *testing.T) {
+	conformance.Soak(t, harness(testserver.New(t, testserver.ZooKeeper, noFsync)), conformance.SoakConfig{})
+}
+
+func TestSoakLeaderKilled(t *testing.T) {
+	server := testserver.New(t, testserver.ZooKeeperEnsemble, noFsync)
+	conformance.Soak(t, harness(server), conformance.SoakConfig{Disturb: func(ctx context.Context) error {
+		leader, err := server.Leader(ctx)
+		if err == nil {
+			leader.Kill()
+		}
+		return err
+	}})
 }
 
 func harness(server *testserver.Server) conformance.Harness {

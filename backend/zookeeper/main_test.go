@@ -25,6 +25,9 @@ const (
 	patience = 30 * time.Second // for what must happen, however busy the machine
 )
 
+// noFsync spares a busy server the disk. A killed process still keeps its writes.
+var noFsync = testserver.WithArgs("forceSync=no")
+
 var openACL = zk.WorldACL(zk.PermAll)
 
 // A site is a namespace of a test's own, with a plain driver to look behind

@@ -14,11 +14,13 @@ func (c *conn) Release(ctx context.Context, h backend.Hold) error {
 	s := c.session()
 	e, ok := s.entry(h.ID)
 	if !ok {
-		return backend.ErrLost // or it went with an earlier session
+		return errNodeGone // perhaps with an earlier session
 	}
-	err := s.ready(ctx)
-	if err == nil {
-		err = s.leave(ctx, &e)
+	err := zk.ErrNoNode
+	if e.node != "" || e.unsure {
+		if err = s.ready(ctx); err == nil {
+			err = s.leave(ctx, &e)
+		}
 	}
 	if e.node == "" && !e.doubted {
 		s.forget(e)
@@ -41,7 +43,7 @@ func (s *session) leave(ctx context.Context, e *entry) error {
 	}
 	err := s.write(ctx, deletion(e.node), e)
 	if err == nil || errors.Is(err, zk.ErrNoNode) {
-		e.node, e.blocker = "", ""
+		e.node, e.blocker, e.unsure = "", "", false
 	}
 	return err
 }

@@ -34,7 +34,7 @@ func acquireAll(t *testing.T, conn backend.Conn, n int, key func(int) string) ([
 
 // Not parallel: it keeps the machine busy.
 func TestRenewTenThousand(t *testing.T) {
-	s := newSite(t, testserver.New(t, testserver.ZooKeeper))
+	s := newSite(t, testserver.New(t, testserver.ZooKeeper, noFsync))
 	conn, l := s.connect(10 * time.Minute)
 	key := func(i int) string { return fmt.Sprintf("%0100d", i) } // over 1 MB of paths
 	holds, errs := acquireAll(t, conn, 10_000, key)

@@ -3,7 +3,6 @@ package zookeeper
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -33,7 +32,7 @@ type session struct {
 	ctx context.Context // ends with the session, for the cause given to end
 	end context.CancelCauseFunc
 
-	mu         sync.Mutex    // guards the fields below, and each socket's activity
+	mu         sync.Mutex    // guards the fields below, and some of each socket's
 	sock       *socket       // nil while disconnected
 	reconnect  chan struct{} // closed once sock is set
 	dialErr    error         // why the last attempt to connect failed
@@ -199,45 +198,6 @@ func (s *session) detach(sock *socket) {
 	if s.ctx.Err() == nil {
 		s.abandon = time.AfterFunc(2*s.ttl, func() { s.end(errAbandoned) })
 	}
-}
-
-// call makes one call to the driver, and returns its error as it is.
-func (s *session) call(do func() error) error {
-	_, _, err := s.exchange(do)
-	return err
-}
-
-// exchange is call. If a server answered, it also says on which socket, as far
-// as that is certain, and when the request was sent.
-//
-// A call that goes unanswered is ended by closing the socket. That frees no
-// lock, and moves the session on from a server that is frozen or cut off.
-func (s *session) exchange(do func() error) (answeredOn *socket, sent time.Time, err error) {
-	sock := s.socket()
-	if sock == nil {
-		return nil, sent, backend.NotSent(errDisconnected)
-	}
-	sent = time.Now()
-	stall := time.AfterFunc(s.ttl/4, sock.drop)
-	err = do()
-	stalled := !stall.Stop()
-
-	switch {
-	case isVerdict(err):
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.sock == sock {
-			sock.activity.answered(sent, time.Now())
-			answeredOn = sock
-		}
-	case errors.Is(err, zk.ErrSessionExpired):
-		s.end(errExpired)
-	case errors.Is(err, zk.ErrSessionMoved):
-		sock.drop()
-	case stalled:
-		err = fmt.Errorf("no answer from %s within %v: %w", sock.addr, s.ttl/4, err)
-	}
-	return answeredOn, sent, err
 }
 
 func isClosed(ch <-chan struct{}) bool {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,8 +20,13 @@ type socket struct {
 	opened   time.Time
 	deadline time.Time // for the handshake, which the driver would give ten timeouts
 	greeted  bool      // the handshake has been read
-	activity activity
 
+	// Guarded by the session's mutex.
+	activity activity
+	calls    int         // in flight
+	watchdog *time.Timer // runs while there are any
+
+	stalled atomic.Bool // the watchdog closed it
 	closing sync.Once
 	closed  chan struct{}
 }
@@ -30,6 +36,11 @@ func newSocket(d *dialer, conn net.Conn, addr string, deadline time.Time) *socke
 		Conn: conn, addr: addr, dialer: d, reader: bufio.NewReader(conn),
 		opened: time.Now(), deadline: deadline, closed: make(chan struct{}),
 	}
+	s.watchdog = time.AfterFunc(time.Hour, func() {
+		s.stalled.Store(true)
+		s.drop()
+	})
+	s.watchdog.Stop()
 	go func() {
 		select {
 		case <-d.session.ctx.Done():

@@ -1,0 +1,63 @@
+package zookeeper
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/anylock/anylock/backend"
+)
+
+// call makes one call to the driver, and returns its error as it is.
+func (s *session) call(do func() error) error {
+	_, _, err := s.exchange(do)
+	return err
+}
+
+// exchange is call. If a server answered, it also says on which socket, as far
+// as that is certain, and when the request was sent.
+//
+// The driver takes no context, so calls are ended by closing a socket that has
+// answered none for TTL/4. That frees no lock, and moves the session on from a
+// server that is frozen or cut off.
+func (s *session) exchange(do func() error) (answeredOn *socket, sent time.Time, err error) {
+	limit := s.ttl / 4
+	s.mu.Lock()
+	sock := s.sock
+	if sock == nil {
+		s.mu.Unlock()
+		return nil, sent, backend.NotSent(errDisconnected)
+	}
+	if sock.calls++; sock.calls == 1 {
+		sock.watchdog.Reset(limit)
+	}
+	s.mu.Unlock()
+
+	sent = time.Now()
+	err = do()
+
+	s.mu.Lock()
+	if sock.calls--; sock.calls > 0 {
+		sock.watchdog.Reset(limit)
+	} else {
+		sock.watchdog.Stop()
+	}
+	if s.sock == sock && isVerdict(err) {
+		sock.activity.answered(sent, time.Now())
+		answeredOn = sock
+	}
+	s.mu.Unlock()
+
+	switch {
+	case isVerdict(err):
+	case errors.Is(err, zk.ErrSessionExpired):
+		s.end(errExpired)
+	case errors.Is(err, zk.ErrSessionMoved):
+		sock.drop()
+	case sock.stalled.Load():
+		err = fmt.Errorf("no answer from %s within %v: %w", sock.addr, limit, err)
+	}
+	return answeredOn, sent, err
+}
