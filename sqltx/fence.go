@@ -1,0 +1,109 @@
+package sqltx
+
+import (
+	"context"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+	"fmt"
+
+	"github.com/anylock/anylock"
+)
+
+// A Fence is a table that holds the highest token seen for each key, so that the
+// database refuses a holder who has been overtaken. It is safe for concurrent
+// use.
+//
+// A check locks the key's row until its transaction ends. So a holder that is
+// paused before its check is refused, and one that is paused after it makes the
+// next holder wait: either way, no write lands behind a later holder's back.
+// Limit that wait with the server's timeout for idle transactions.
+//
+// Tokens of different stores or namespaces are not comparable, so each needs a
+// table of its own. To move to another store, take three steps, and finish
+// each on every process before going on:
+//
+//  1. Take both locks, old then new, and check both fences: nest the new
+//     [Runner] in the old.
+//  2. Use the new Runner alone.
+//  3. Drop the old table, which stops any holder that slept through it all.
+type Fence struct {
+	table string
+	statements
+}
+
+// NewFence returns the fence in table, which [Fence.Schema] creates. The name is
+// taken as it is, case included, except that a dot follows a schema's name.
+func NewFence(d Dialect, table string) (*Fence, error) {
+	s, err := d.statements(table)
+	if err != nil {
+		return nil, fmt.Errorf("sqltx: fence %q: %w", table, err)
+	}
+	return &Fence{table: table, statements: s}, nil
+}
+
+// Schema returns the statement that creates the table if it is missing. The
+// table gets a row for each key. Deleting one lets the key's old holders pass.
+func (f *Fence) Schema() string { return f.create }
+
+// Check records the token of lease, or returns [ErrFenced] if a higher one is
+// there. Call it before tx reads or writes what the lock guards, and roll back
+// on any error. A reader's lease is refused, as its token has no order.
+func (f *Fence) Check(ctx context.Context, tx *sql.Tx, lease *anylock.Lease) error {
+	if tx == nil {
+		return errNoTransaction
+	}
+	return f.CheckFunc(ctx, func(ctx context.Context, query string, args ...any) Row {
+		return tx.QueryRowContext(ctx, query, args...)
+	}, lease)
+}
+
+// A Row is the result of a query, as [*sql.Row] and pgx.Row are. If there is
+// none, the error from Scan matches [sql.ErrNoRows].
+type Row interface {
+	Scan(dest ...any) error
+}
+
+// A QueryFunc runs a statement in a transaction. Run outside one, a check
+// protects nothing.
+type QueryFunc func(ctx context.Context, query string, args ...any) Row
+
+var errNoTransaction = errors.New("sqltx: the fence was given no transaction: pass the one that writes")
+
+// CheckFunc is [Fence.Check] for the transactions of other libraries, such as
+// pgx and GORM.
+func (f *Fence) CheckFunc(ctx context.Context, query QueryFunc, lease *anylock.Lease) error {
+	switch {
+	case f == nil || f.raise == "":
+		return errors.New("sqltx: the fence is not set up: make it with NewFence, and check its error")
+	case query == nil:
+		return errNoTransaction
+	case lease == nil:
+		return errors.New("sqltx: the fence was given no lease: take the lock first, and give LeaseFrom the same key")
+	case lease.Shared():
+		return fmt.Errorf("sqltx: the lease on %.80q is a reader's, and cannot pass the fence: take the lock without Shared", lease.Key())
+	}
+	highest, err := f.record(ctx, query, lease.Key(), lease.Token())
+	switch {
+	case err != nil:
+		return fmt.Errorf("sqltx: fence %q: %w", f.table, err)
+	case highest > lease.Token():
+		return fmt.Errorf("%w: token %d of %.80q is below %d in table %q: the lock has passed on, or the table serves another store",
+			ErrFenced, lease.Token(), lease.Key(), highest, f.table)
+	}
+	return nil
+}
+
+// record raises the key's row to token, and returns what it then holds.
+func (f *Fence) record(ctx context.Context, query QueryFunc, key string, token int64) (highest int64, err error) {
+	key = hex.EncodeToString([]byte(key)) // so that no character set has a say
+	if f.read == "" {
+		err = query(ctx, f.raise, key, token).Scan(&highest)
+		return highest, err
+	}
+	if err := query(ctx, f.raise, key, token, token).Scan(); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return 0, err
+	}
+	err = query(ctx, f.read, key).Scan(&highest)
+	return highest, err
+}

@@ -1,0 +1,106 @@
+package sqltx
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+
+	"github.com/anylock/anylock"
+)
+
+// A Runner runs transactions on one database under the locks of one Locker. It
+// is safe for concurrent use, costs nothing to make, and needs no closing.
+type Runner struct {
+	db      *sql.DB
+	locker  anylock.Locker
+	options sql.TxOptions
+	fence   *Fence
+	fenced  bool // set even by a nil fence, which must not pass for none
+}
+
+// An Option configures a [Runner].
+type Option func(*Runner)
+
+// WithIsolation sets the isolation level in place of READ COMMITTED. A driver
+// that has no levels needs [sql.LevelDefault], which counts as REPEATABLE READ
+// because on MySQL it is.
+func WithIsolation(level sql.IsolationLevel) Option {
+	return func(r *Runner) { r.options.Isolation = level }
+}
+
+// WithFence checks each key of Do and DoAll against f, before their function
+// runs. A lock that the function takes in another way needs [Fence.Check].
+func WithFence(f *Fence) Option {
+	return func(r *Runner) { r.fence, r.fenced = f, true }
+}
+
+// New returns a Runner for db. The locks may be in any store, db included.
+func New(db *sql.DB, l anylock.Locker, opts ...Option) *Runner {
+	r := &Runner{db: db, locker: l, options: sql.TxOptions{Isolation: sql.LevelReadCommitted}}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(r)
+		}
+	}
+	return r
+}
+
+// Do takes the lock on key, runs fn in a transaction, and releases the lock once
+// that has ended. It takes no connection from the pool while it waits for the
+// lock. fn must leave Commit and Rollback to Do.
+//
+// The transaction commits if fn returns nil while ctx is live and every lock is
+// held. It rolls back if fn fails or panics, and as soon as ctx ends or a lock is
+// lost; then the error matches the context's cause, or [anylock.ErrLost].
+//
+// Do returns nil if the commit was confirmed, whatever becomes of the locks
+// afterwards. An error that matches [ErrCommitUnknown] leaves the outcome open,
+// and any other means that nothing was committed. Since the release must follow
+// the commit or rollback, Do waits for the database's answer until five seconds
+// after ctx has ended.
+func (r *Runner) Do(ctx context.Context, key string, fn func(context.Context, *sql.Tx) error, opts ...anylock.Option) error {
+	return r.DoAll(ctx, []string{key}, fn, opts...)
+}
+
+// DoAll is [Runner.Do] under all of keys, which it takes as [anylock.DoAll] does.
+// With no keys, it runs a transaction that takes its locks as it goes.
+func (r *Runner) DoAll(ctx context.Context, keys []string, fn func(context.Context, *sql.Tx) error, opts ...anylock.Option) error {
+	if r == nil || r.db == nil {
+		return errors.New("sqltx: the database is nil: pass one from sql.Open to sqltx.New")
+	}
+	if r.fenced {
+		fn = r.fence.before(keys, fn)
+	}
+	if t := enclosing(ctx, r.db); t != nil {
+		if err := t.admit(r.options.Isolation); err != nil {
+			return err
+		}
+		return anylock.DoAll(ctx, r.locker, keys, func(ctx context.Context) error { return t.join(ctx, fn) }, opts...)
+	}
+
+	var t transaction
+	err := anylock.Scope(ctx, func(ctx context.Context) error {
+		return anylock.DoAll(ctx, r.locker, keys, func(ctx context.Context) error {
+			return t.run(ctx, r.db, r.options, fn)
+		}, opts...)
+	})
+	if t.commitSent {
+		// A later loss changes nothing, and ErrLost would invite a second attempt.
+		return t.commitErr
+	}
+	return err
+}
+
+// before returns fn preceded by a check of each key. The order is that of the
+// locks, so that transactions cannot deadlock on the fence's rows.
+func (f *Fence) before(keys []string, fn func(context.Context, *sql.Tx) error) func(context.Context, *sql.Tx) error {
+	return func(ctx context.Context, tx *sql.Tx) error {
+		for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+			if err := f.Check(ctx, tx, anylock.LeaseFrom(ctx, key)); err != nil {
+				return err
+			}
+		}
+		return fn(ctx, tx)
+	}
+}
