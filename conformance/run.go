@@ -40,17 +40,10 @@ func Run(t *testing.T, h Harness) {
 
 	t.Run(Check{Bounded, "NoGoroutineLeak"}.String(), func(t *testing.T) {
 		// A driver may take a while to notice that it was closed.
-		err := eventually(t.Context(), s.patience(), func() error { return goleak.Find(slices.Concat([]goleak.Option{before}, notOurs)...) })
-		if err != nil {
+		if err := eventually(t.Context(), s.patience(), func() error { return s.leaked(before) }); err != nil {
 			t.Error(err)
 		}
 	})
-}
-
-// notOurs are the goroutines that watch a server which the Restart hook started.
-var notOurs = []goleak.Option{
-	goleak.IgnoreAnyFunction("os/exec.(*Cmd).Wait"),
-	goleak.IgnoreAnyFunction("os/exec.(*Cmd).writerDescriptor.func1"),
 }
 
 // Verify runs checks, which come from [Checks], and calls report as each one

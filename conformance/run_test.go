@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/anylock/anylock"
 	"github.com/anylock/anylock/backend/memory"
 )
@@ -155,6 +157,45 @@ func TestOutcomes(t *testing.T) {
 				time.Sleep(time.Hour) // for the check that was abandoned
 			})
 		})
+	}
+}
+
+func TestLeakedGoroutines(t *testing.T) {
+	stop := make(chan struct{})
+	defer close(stop)
+	leak := func() { go func() { <-stop }() }
+
+	h := inMemory()
+	h.Restart = func(context.Context) error {
+		leak()
+		return nil
+	}
+	before := goleak.IgnoreCurrent()
+	s, err := begin(t.Context(), h)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.run(t.Context(), check{clients: 1, run: func(ctx context.Context, tr *trial) error { return tr.harness.Restart(ctx) }})
+	s.end()
+	if err := eventually(t.Context(), s.patience(), func() error { return s.leaked(before) }); err != nil {
+		t.Errorf("a hook's goroutine was taken for a leak: %v", err)
+	}
+
+	unclosed, err := h.open(t.Context(), newNamespace())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s.leaked(before) == nil {
+		t.Error("a goroutine of the core that bears no mark was missed")
+	}
+	_ = unclosed.Close()
+
+	s.run(t.Context(), check{run: func(context.Context, *trial) error {
+		leak()
+		return nil
+	}})
+	if err := s.leaked(before); err == nil || !strings.Contains(err.Error(), t.Name()) {
+		t.Errorf("a check's goroutine was missed: %v", err)
 	}
 }
 

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/internal/census"
 )
 
 // A suite is one run of checks on one store.
@@ -19,6 +21,9 @@ type suite struct {
 	ttl        time.Duration // as granted
 	guarantees anylock.Guarantees
 	pulse      *pulse
+
+	mu       sync.Mutex // guards censuses
+	censuses []census.Census
 }
 
 // begin reaches the store, and learns what it promises. Call end afterwards.
@@ -27,7 +32,7 @@ func begin(ctx context.Context, h Harness) (*suite, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &suite{harness: h, ttl: client.TTL(), guarantees: client.Guarantees(), pulse: startPulse(ctx, client)}, nil
+	return &suite{harness: h.withHooksApart(), ttl: client.TTL(), guarantees: client.Guarantees(), pulse: startPulse(ctx, client)}, nil
 }
 
 func (s *suite) end() { s.pulse.stop() }

@@ -40,7 +40,7 @@ func (s *suite) try(ctx context.Context, c check) (note string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the check did not finish in %v", limit))
 	defer cancel()
 
-	t := &trial{suite: s, namespace: newNamespace(), goroutines: census.New()}
+	t := &trial{suite: s, namespace: newNamespace(), goroutines: s.newCensus()}
 	done := make(chan error, 1)
 	go t.goroutines.Do(ctx, func(ctx context.Context) {
 		err := t.perform(ctx, c)
