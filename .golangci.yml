@@ -90,7 +90,7 @@ linters:
               desc: *one-driver
         test-servers:
           list-mode: lax
-          files: ["$all", "!**/testserver/**", "!$test"]
+          files: ["$all", "!**/testserver/**", "!**/redistest/*.go", "!$test"]
           deny:
             - pkg: github.com/anylock/anylock/internal/testserver
               desc: it links every driver, and is for tests
@@ -109,6 +109,9 @@ linters:
           disabled: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - linters: [errcheck]
+        source: '^\s*defer \w+\.Unlock\('
 
 formatters:
   enable: [gofmt, goimports]
