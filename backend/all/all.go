@@ -4,6 +4,7 @@ package all
 
 import (
 	// Each registers its schemes.
+	_ "github.com/anylock/anylock/backend/etcd"
 	_ "github.com/anylock/anylock/backend/file"
 	_ "github.com/anylock/anylock/backend/memory"
 	_ "github.com/anylock/anylock/backend/mysql"

@@ -43,12 +43,7 @@ func (c *conn) putOnce(ctx context.Context, cl *claim, req backend.Request, queu
 	if err != nil {
 		return nil, err
 	}
-	put := []clientv3.Op{clientv3.OpPut(cl.entry, req.Label, clientv3.WithLease(lease))}
-	busy := []clientv3.Op{cl.prefix.read()}
-	if queue {
-		busy = []clientv3.Op{clientv3.OpTxn([]clientv3.Cmp{absent(cl.entry)}, put, nil), busy[0]}
-	}
-	k := &call{prefix: cl.prefix, op: clientv3.OpTxn(cl.prefix.free(cl.entry, req.Shared), put, busy)}
+	k := &call{prefix: cl.prefix, op: cl.join(req, lease, queue)}
 	err = c.submit(ctx, k)
 	cl.sent = cl.sent || err == nil || k.doubt
 	if k.doubt {
@@ -64,7 +59,19 @@ func (c *conn) putOnce(ctx context.Context, cl *claim, req backend.Request, queu
 	if txn.Succeeded {
 		return &place{revision: revision, token: revision, lease: lease}, nil
 	}
-	return cl.prefix.line(txn.Responses[len(busy)-1].GetResponseRange().Kvs).find(cl.entry, revision), nil
+	read := txn.Responses[len(txn.Responses)-1].GetResponseRange()
+	return cl.prefix.line(read.Kvs).find(cl.entry, revision), nil
+}
+
+// join returns the transaction of put. It succeeds if the lock was free, and
+// otherwise ends by reading the line.
+func (cl *claim) join(req backend.Request, lease clientv3.LeaseID, queue bool) clientv3.Op {
+	put := []clientv3.Op{clientv3.OpPut(cl.entry, req.Label, clientv3.WithLease(lease))}
+	var busy []clientv3.Op
+	if queue {
+		busy = append(busy, clientv3.OpTxn([]clientv3.Cmp{absent(cl.entry)}, put, nil))
+	}
+	return clientv3.OpTxn(cl.prefix.free(cl.entry, req.Shared), put, append(busy, cl.prefix.read()))
 }
 
 // grant ends the wait of a claim that has nothing ahead of it. However that was

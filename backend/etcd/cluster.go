@@ -30,6 +30,17 @@ type cluster interface {
 
 type request func(ctx context.Context, cli *clientv3.Client) error
 
+// A question is a request that has an answer.
+type question[T any] func(ctx context.Context, cli *clientv3.Client) (T, error)
+
+func ask[T any](ctx context.Context, cl cluster, q question[T]) (answer T, err error) {
+	err = cl.do(ctx, func(ctx context.Context, cli *clientv3.Client) (err error) {
+		answer, err = q(ctx, cli)
+		return err
+	})
+	return answer, err
+}
+
 // retryUnsent calls try until it may have reached etcd, which gives every
 // endpoint a turn, and the first a second one on a new connection.
 func retryUnsent(ctx context.Context, endpoints int, try func(context.Context) error) error {

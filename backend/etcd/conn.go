@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/anylock/anylock/backend"
 	"github.com/anylock/anylock/internal/batch"
 )
@@ -68,9 +66,8 @@ func (c *conn) greet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	probe := c.probe()
-	if c.send(ctx, []*call{probe}); probe.err != nil {
-		return probe.err
+	if _, err := ask(ctx, c.cluster, c.quorumRead); err != nil {
+		return err
 	}
 	_, ttl, err := c.lease.grant(ctx)
 	c.info = backend.Info{
@@ -85,11 +82,6 @@ func (c *conn) greet(ctx context.Context) error {
 	return err
 }
 
-// probe returns a read that only a quorum can answer.
-func (c *conn) probe() *call {
-	return &call{op: clientv3.OpGet(c.cfg.Namespace+"/", clientv3.WithCountOnly())}
-}
-
 func (c *conn) Info() backend.Info { return c.info }
 
 func (c *conn) Close(ctx context.Context) error {
@@ -97,7 +89,7 @@ func (c *conn) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.info.TTL/4)
 	defer cancel()
 	if err := c.lease.revoke(ctx); err != nil {
-		c.cfg.Logger.Debug("the etcd lease was not revoked, and is left to expire", "error", err)
+		c.cfg.Logger.Debug("anylock: the etcd lease was not revoked, and is left to expire", "error", err)
 	}
 	c.cluster.close()
 	c.watches.wait()

@@ -44,7 +44,7 @@ func callOnce(ctx context.Context, method string, req, reply any, cc *grpc.Clien
 	var to peer.Peer
 	err := invoke(ctx, method, req, reply, cc, append(opts, grpc.WaitForReady(false), grpc.Peer(&to))...)
 	if err != nil && to.Addr == nil {
-		return backend.NotSent(withoutStatus(err))
+		return unsent(err)
 	}
 	return err
 }
@@ -54,7 +54,7 @@ func callOnce(ctx context.Context, method string, req, reply any, cc *grpc.Clien
 func streamOnce(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 	stream, err := open(ctx, desc, cc, method, append(opts, grpc.WaitForReady(false))...)
 	if err != nil {
-		return nil, backend.NotSent(withoutStatus(err))
+		return nil, unsent(err)
 	}
 	return finalStream{stream}, nil
 }
@@ -64,12 +64,8 @@ type finalStream struct{ grpc.ClientStream }
 func (s finalStream) RecvMsg(m any) error {
 	err := s.ClientStream.RecvMsg(m)
 	if code := status.Code(err); code == codes.Unavailable || code == codes.Internal {
-		return withoutStatus(err)
+		// Without the gRPC code, which is what the driver retries by.
+		return rpctypes.Error(errors.New(rpctypes.ErrorDesc(err)))
 	}
 	return err
-}
-
-// withoutStatus drops the gRPC code, which is what the driver retries by.
-func withoutStatus(err error) error {
-	return rpctypes.Error(errors.New(rpctypes.ErrorDesc(err)))
 }

@@ -16,6 +16,7 @@ import (
 var (
 	errClosed    = errors.New("the etcd client is closed")
 	errHandshake = errors.New("TLS handshake failed")
+	errHungUp    = backend.Unavailable(errors.New("the etcd member failed another request, and was left"))
 	errLeaseGone = fmt.Errorf("%w: its etcd lease expired or was revoked", backend.ErrLost)
 	errEntryGone = fmt.Errorf("%w: its entry is gone from etcd", backend.ErrLost)
 )
@@ -38,11 +39,7 @@ func classify(err error) error {
 	if err == nil {
 		return nil
 	}
-	// gRPC keeps only the text of a failed handshake.
-	if _, cause, ok := strings.Cut(err.Error(), "tls: "); ok && errors.Is(err, backend.ErrNotSent) {
-		return fmt.Errorf("%w: %s: check the URL's scheme, tls_ca, tls_cert, tls_key and tls_server_name", errHandshake, strings.TrimRight(cause, `\"`))
-	}
-	if errors.Is(err, backend.ErrUnavailable) {
+	if errors.Is(err, backend.ErrUnavailable) || errors.Is(err, errHandshake) {
 		return err
 	}
 	err = rpctypes.Error(err)
@@ -65,6 +62,23 @@ func classify(err error) error {
 		return backend.Unavailable(err)
 	}
 	return err
+}
+
+// unsent is classify for a request that found no connection. Of the reason,
+// gRPC keeps only the text.
+func unsent(err error) error {
+	text := rpctypes.ErrorDesc(err)
+	if _, cause, ok := strings.Cut(text, "tls: "); ok {
+		return fmt.Errorf("%w: %s: check the URL's scheme, tls_ca, tls_cert, tls_key and tls_server_name", errHandshake, strings.TrimRight(cause, `"`))
+	}
+	// The server hung up without a word, as it may also when it stops.
+	switch {
+	case strings.Contains(text, "handshake failed"):
+		text += " (if the server has no TLS, use etcd://)"
+	case strings.Contains(text, "server preface"), strings.Contains(text, "write: "):
+		text += " (if the server wants TLS, use etcds://, with tls_cert and tls_key if it checks clients)"
+	}
+	return backend.NotSent(errors.New(text))
 }
 
 // refused reports whether a classified error will not pass.

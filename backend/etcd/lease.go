@@ -53,11 +53,9 @@ func (l *lease) get(ctx context.Context) (clientv3.LeaseID, error) {
 // grant takes a new lease, and returns its TTL, which etcd may have raised. If
 // the reply is lost, an empty lease is left to expire.
 func (l *lease) grant(ctx context.Context) (clientv3.LeaseID, time.Duration, error) {
-	var resp *clientv3.LeaseGrantResponse
 	sent := time.Now()
-	err := l.cluster.do(ctx, func(ctx context.Context, cli *clientv3.Client) (err error) {
-		resp, err = cli.Grant(ctx, l.seconds)
-		return err
+	resp, err := ask(ctx, l.cluster, func(ctx context.Context, cli *clientv3.Client) (*clientv3.LeaseGrantResponse, error) {
+		return cli.Grant(ctx, l.seconds)
 	})
 	if err != nil {
 		return clientv3.NoLease, 0, err

@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -17,7 +18,7 @@ import (
 type login struct {
 	user, password string // empty if the URL has none
 
-	token     atomic.Pointer[string]
+	token     atomic.Pointer[string] // nil before the first login, and empty if etcd needs none
 	loggingIn *semaphore.Weighted
 }
 
@@ -27,10 +28,15 @@ func newLogin(user, password string) *login {
 
 // do makes a request. If etcd wants a new token, it logs in and asks again.
 func (l *login) do(ctx context.Context, cli *clientv3.Client, request request) error {
+	if l.user == "" {
+		return request(ctx, cli)
+	}
 	used := l.token.Load()
-	err := request(ctx, cli)
-	if err == nil || l.user == "" || !isAny(rpctypes.Error(err), rpctypes.ErrUserEmpty, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision) {
-		return err
+	if used != nil {
+		err := request(ctx, cli)
+		if !isAny(rpctypes.Error(err), rpctypes.ErrUserEmpty, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision) {
+			return err
+		}
 	}
 	if err := l.replace(ctx, cli, used); err != nil {
 		return err
@@ -47,10 +53,14 @@ func (l *login) replace(ctx context.Context, cli *clientv3.Client, stale *string
 		return nil
 	}
 	resp, err := cli.Authenticate(ctx, l.user, l.password)
-	if err != nil {
+	switch {
+	case err == nil:
+		l.token.Store(&resp.Token)
+	case errors.Is(err, rpctypes.ErrAuthNotEnabled):
+		l.token.Store(new(""))
+	default:
 		return err
 	}
-	l.token.Store(&resp.Token)
 	return nil
 }
 
@@ -58,7 +68,7 @@ func (l *login) replace(ctx context.Context, cli *clientv3.Client, stale *string
 func (l *login) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
 	token := l.token.Load()
 	// Older servers refuse even a login that comes with an expired token.
-	if call, _ := credentials.RequestInfoFromContext(ctx); token == nil || call.Method == pb.Auth_Authenticate_FullMethodName {
+	if call, _ := credentials.RequestInfoFromContext(ctx); token == nil || *token == "" || call.Method == pb.Auth_Authenticate_FullMethodName {
 		return map[string]string{}, nil
 	}
 	return map[string]string{rpctypes.TokenFieldNameGRPC: *token}, nil

@@ -3,11 +3,12 @@ package etcd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/anylock/anylock/backend"
 )
@@ -38,8 +39,10 @@ func (m *members) do(ctx context.Context, request request) error {
 			return err
 		}
 		err = classify(m.login.do(ctx, cli, request))
+		if status.Code(err) == codes.Canceled && cli.Ctx().Err() != nil {
+			return errHungUp
+		}
 		if memberAtFault(err) && !errors.Is(ctx.Err(), context.Canceled) {
-			err = fmt.Errorf("%s: %w", cli.Endpoints()[0], err)
 			m.leave(cli, err)
 		}
 		return err
@@ -75,7 +78,7 @@ func (m *members) leave(cli *clientv3.Client, cause error) {
 	}
 	m.mu.Unlock()
 	if first {
-		m.cfg.Logger.Debug("leaving an etcd member", "error", cause)
+		m.cfg.Logger.Debug("anylock: leaving an etcd member", "member", cli.Endpoints()[0], "error", cause)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/anylock/anylock/backend"
@@ -13,13 +12,8 @@ import (
 // maxOrphans is how many one Renew deletes, so that it ends in time.
 const maxOrphans = 10 * maxBatch
 
-// Renew takes three round trips, however many the holds: it keeps the lease
-// alive, lists its entries, and makes a quorum read.
-//
-// The leader answers the first two by itself, even if it has been deposed and
-// does not know. The read shows that it was not, by coming from the same Raft
-// term; any later leader starts the lease afresh. The read also settles each
-// hold that the list leaves in question.
+// Renew is a heartbeat, however many the holds. Only if that leaves some in
+// question, or finds orphans, is there more to send.
 func (c *conn) Renew(ctx context.Context, holds []backend.Hold) []backend.Renewal {
 	results := make([]backend.Renewal, len(holds))
 	until, err := c.renew(ctx, holds, results)
@@ -38,7 +32,7 @@ func (c *conn) renew(ctx context.Context, holds []backend.Hold, results []backen
 	if err != nil {
 		return time.Time{}, err
 	}
-	beat, err := c.keepAlive(ctx, lease)
+	beat, err := c.heartbeat(ctx, lease)
 	if c.lease.dropIfGone(lease, err) {
 		return time.Time{}, errLeaseGone
 	}
@@ -46,9 +40,11 @@ func (c *conn) renew(ctx context.Context, holds []backend.Hold, results []backen
 		return time.Time{}, err
 	}
 
+	c.lease.extend(lease, beat.until)
+
+	// The list may lag, so a hold is lost only on the word of a quorum read.
 	sure, orphans := c.sortOut(beat.entries)
-	probe := c.probe()
-	calls := []*call{probe}
+	var calls []*call
 	checks := map[int]*call{}
 	for i, h := range holds {
 		if entry := prefixOf(c.cfg.Namespace, h.Key).entry(h.Request); !sure[entry] {
@@ -69,42 +65,7 @@ func (c *conn) renew(ctx context.Context, holds []backend.Hold, results []backen
 			results[i].Err = errEntryGone
 		}
 	}
-	if probe.err != nil {
-		return time.Time{}, probe.err
-	}
-	if probe.header.RaftTerm != beat.term {
-		return time.Time{}, backend.Unavailable(rpctypes.ErrLeaderChanged)
-	}
-	c.lease.extend(lease, beat.until)
 	return beat.until, nil
-}
-
-// A heartbeat is what a leader said of the lease.
-type heartbeat struct {
-	until   time.Time
-	entries [][]byte
-	term    uint64 // the leader's was no lower
-}
-
-func (c *conn) keepAlive(ctx context.Context, lease clientv3.LeaseID) (beat heartbeat, err error) {
-	err = c.cluster.do(ctx, func(ctx context.Context, cli *clientv3.Client) error {
-		sent := time.Now()
-		alive, err := cli.KeepAliveOnce(ctx, lease)
-		if err != nil {
-			return err
-		}
-		list, err := cli.TimeToLive(ctx, lease, clientv3.WithAttachedKeys())
-		if err != nil {
-			return err
-		}
-		beat = heartbeat{
-			until:   sent.Add(time.Duration(alive.TTL) * time.Second),
-			entries: list.Keys,
-			term:    min(alive.GetRaftTerm(), list.GetRaftTerm()),
-		}
-		return nil
-	})
-	return beat, err
 }
 
 // sortOut finds among the entries of the lease those that can only be the ones

@@ -53,17 +53,14 @@ func (c *conn) send(ctx context.Context, calls []*call) {
 	for i, k := range calls {
 		ops[i] = k.op
 	}
-	var resp *clientv3.TxnResponse
-	err := c.cluster.do(ctx, func(ctx context.Context, cli *clientv3.Client) (err error) {
-		resp, err = cli.Txn(ctx).Then(ops...).Commit()
-		return err
+	resp, err := ask(ctx, c.cluster, func(ctx context.Context, cli *clientv3.Client) (*clientv3.TxnResponse, error) {
+		return cli.Txn(ctx).Then(ops...).Commit()
 	})
 	for i, k := range calls {
-		k.err = err
 		if err == nil {
-			k.header, k.reply = resp.Header, resp.Responses[i]
-		} else if inDoubt(err) {
-			k.doubt = true
+			k.header, k.reply, k.err = resp.Header, resp.Responses[i], nil
+		} else if !k.doubt { // or a later "not sent" would hide it
+			k.err, k.doubt = err, inDoubt(err)
 		}
 	}
 	if half := len(calls) / 2; half > 0 && refused(err) {

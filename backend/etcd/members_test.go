@@ -1,0 +1,143 @@
+package etcd
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/link"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+// pick returns the leader or a follower, and the addresses of the other members.
+func (f *fixture) pick(leader bool) (node *testserver.Node, others []string) {
+	f.Helper()
+	node, err := f.server.Leader(f.ctx)
+	f.must(err)
+	if nodes := f.server.Nodes; !leader {
+		node = nodes[(slices.Index(nodes, node)+1)%len(nodes)]
+	}
+	others = slices.DeleteFunc(f.server.Addrs(), func(addr string) bool { return addr == node.Addr })
+	f.admin.SetEndpoints(others...)
+	return node, others
+}
+
+func urlOf(hosts ...string) string { return "etcd://" + strings.Join(hosts, ",") }
+
+func TestIsolatedHolderIsToldFirst(t *testing.T) {
+	for name, leader := range map[string]bool{"leader": true, "follower": false} {
+		t.Run(name, func(t *testing.T) {
+			f := own(t, testserver.EtcdCluster)
+			node, others := f.pick(leader)
+			holder := f.lock(f.open(urlOf(node.Addr), anylock.WithTTL(3*time.Second)), "job")
+			granted := f.wait(f.open(urlOf(others...), anylock.WithTTL(20*time.Second)), "job")
+
+			node.Isolate()
+			rival := granted()
+			f.wantErr(context.Cause(holder.Context()), anylock.ErrLost)
+			if left := time.Until(holder.ValidUntil()); left > 0 || rival.Token() <= holder.Token() {
+				t.Errorf("token %d was granted while %d had %v left", rival.Token(), holder.Token(), left)
+			}
+			node.Rejoin()
+			f.wantErr(holder.Unlock(f.ctx), anylock.ErrLost)
+		})
+	}
+}
+
+// For a second or more, a leader that is cut off still answers keep-alives.
+func TestIsolatedLeaderCannotRenew(t *testing.T) {
+	f := own(t, testserver.EtcdCluster)
+	node, _ := f.pick(true)
+	u, err := backend.ParseURL(urlOf(node.Addr))
+	f.must(err)
+	c, _ := f.connectTo(address{u})
+	hold := f.acquire(c, requestFor("job"))
+	before := c.lease.validUntil(c.lease.current())
+
+	node.Isolate()
+	defer node.Rejoin()
+	ctx, cancel := context.WithTimeout(f.ctx, time.Second)
+	defer cancel()
+	f.wantErr(c.Renew(ctx, []backend.Hold{hold})[0].Err, backend.ErrUnavailable)
+	if after := c.lease.validUntil(c.lease.current()); !after.Equal(before) {
+		t.Errorf("the lease was extended by %v", after.Sub(before))
+	}
+}
+
+func TestClientLeavesAFailedMember(t *testing.T) {
+	for name, fail := range map[string]func(*testserver.Node){
+		"isolated": (*testserver.Node).Isolate,
+		"frozen":   (*testserver.Node).Freeze,
+		"killed":   (*testserver.Node).Kill,
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := own(t, testserver.EtcdCluster)
+			node, others := f.pick(false)
+			url, ttl := urlOf(node.Addr, others[0], others[1]), anylock.WithTTL(5*time.Second)
+			holder := f.lock(f.open(url, ttl), "job")
+			granted := f.wait(f.open(url, ttl), "job")
+			place := f.entries("job")[1].CreateRevision
+
+			fail(node)
+			f.outlast(holder)
+			f.must(holder.Unlock(f.ctx))
+			if token := granted().Token(); token != place {
+				t.Errorf("the waiter lost its place: token %d, want %d", token, place)
+			}
+		})
+	}
+}
+
+// The driver keeps sending every third request to the frozen member.
+func TestAppClientRenewsPastAFrozenMember(t *testing.T) {
+	f := own(t, testserver.EtcdCluster)
+	node, _ := f.pick(false)
+	holder := f.lock(f.around(f.driver(), anylock.WithTTL(5*time.Second)), "job")
+	node.Freeze()
+	defer node.Thaw()
+	f.outlast(holder)
+}
+
+// outlast checks that a hold lasts past the time that it has now.
+func (f *fixture) outlast(lease *anylock.Lease) {
+	f.Helper()
+	select {
+	case <-lease.Context().Done():
+		f.Fatal(context.Cause(lease.Context()))
+	case <-time.After(time.Until(lease.ValidUntil())):
+	}
+}
+
+// gRPC by itself would have backed off for longer than the hold lasts.
+func TestHoldRidesOutRefusedDials(t *testing.T) {
+	f := shared(t)
+	l := link.New()
+	t.Cleanup(l.Close)
+	ttl := anylock.WithTTL(5 * time.Second)
+	dialed := f.lock(f.open(f.server.URL, ttl, anylock.WithDialer(l.Dial)), "dialed")
+	borrowed := f.lock(f.around(f.driver(over(l)), ttl), "borrowed")
+
+	l.Refuse()
+	l.Reset()
+	time.Sleep(time.Second)
+	l.Heal()
+	f.outlast(dialed)
+	f.outlast(borrowed)
+}
+
+func TestHoldSurvivesARestart(t *testing.T) {
+	f := own(t, testserver.Etcd, testserver.WithAuth())
+	c, _ := f.connect()
+	hold := f.acquire(c, requestFor("job"))
+	f.must(f.server.Restart(f.ctx))
+
+	f.must(c.Renew(f.ctx, []backend.Hold{hold})[0].Err)
+	f.must(c.Release(f.ctx, hold))
+	if next := f.acquire(c, requestFor("job")); next.Token <= hold.Token {
+		t.Errorf("token %d followed %d", next.Token, hold.Token)
+	}
+}

@@ -1,0 +1,136 @@
+package etcd
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/concurrency"
+	"go.etcd.io/etcd/client/v3/namespace"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend"
+)
+
+func TestGoldenNames(t *testing.T) {
+	long := strings.Repeat("k", backend.MaxKeyLen)
+	for _, tt := range []struct {
+		namespace, key string
+		shared         bool
+		want           string
+	}{
+		{"anylock", "job", false, "anylock/job/exclusive-ID7"},
+		{"anylock", "job", true, "anylock/job/shared-ID7"},
+		{"", "job", false, "job/exclusive-ID7"},
+		{"app", "Account:4.2_a-b", false, "app/Account:4.2_a-b/exclusive-ID7"},
+		{"app", "a/b", false, "app/a%2fb/exclusive-ID7"},
+		{"app", "..", false, "app/%2e%2e/exclusive-ID7"},
+		{"app", "n\x00é%", false, "app/n%00%c3%a9%25/exclusive-ID7"},
+		{"app", long, false, "app/" + long + "/exclusive-ID7"},
+		{"app", long[1:] + "/", false, "app/" + long[:991] + "~6wktlc4hjhzvpzn6xtc45ice4j2gsewr/exclusive-ID7"},
+	} {
+		if got := prefixOf(tt.namespace, tt.key).entry(backend.Request{ID: "ID7", Shared: tt.shared}); got != tt.want {
+			t.Errorf("key %q in %q is stored as %q, want %q", tt.key, tt.namespace, got, tt.want)
+		}
+	}
+}
+
+func TestGoldenEntry(t *testing.T) {
+	f := shared(t)
+	c := f.open(f.server.URL)
+	lease := f.lock(c, "job", anylock.Label("nightly ✓"))
+	f.lock(c, "other", anylock.Shared())
+
+	kv := f.entries("job")[0]
+	if string(kv.Key) != f.namespace+"/job/exclusive-"+lease.ID() || string(kv.Value) != "nightly ✓" || kv.CreateRevision != lease.Token() {
+		t.Errorf("hold %s with token %d is stored as %v", lease.ID(), lease.Token(), kv)
+	}
+	if other := f.entries("other")[0]; kv.Lease == 0 || other.Lease != kv.Lease {
+		t.Errorf("one client's entries are on leases %x and %x", kv.Lease, other.Lease)
+	}
+	status, err := c.Inspect(f.ctx, "job")
+	f.must(err)
+	want := anylock.Holder{ID: lease.ID(), Token: lease.Token(), Label: "nightly ✓"}
+	if status.Name != f.namespace+"/job" || len(status.Holders) != 1 || status.Holders[0] != want {
+		t.Errorf("Inspect gave %+v, want holder %+v", status, want)
+	}
+}
+
+func (f *fixture) mutex(cli *clientv3.Client, key string) *concurrency.Mutex {
+	session, err := concurrency.NewSession(cli)
+	f.must(err)
+	f.Cleanup(func() { _ = session.Close() })
+	return concurrency.NewMutex(session, f.namespace+"/"+key)
+}
+
+func TestMutexExcludesUs(t *testing.T) {
+	f := shared(t)
+	c, mutex := f.open(f.server.URL), f.mutex(f.admin, "job")
+	f.must(mutex.Lock(f.ctx))
+
+	_, err := c.TryLock(f.ctx, "job")
+	f.wantErr(err, anylock.ErrLocked)
+	_, err = c.TryLock(f.ctx, "job", anylock.Shared())
+	f.wantErr(err, anylock.ErrLocked)
+
+	granted := f.wait(c, "job")
+	f.must(mutex.Unlock(f.ctx))
+	granted()
+}
+
+func TestWeExcludeMutex(t *testing.T) {
+	f := shared(t)
+	c, mutex := f.open(f.server.URL), f.mutex(f.admin, "job")
+	for _, opts := range [][]anylock.Option{nil, {anylock.Shared()}} {
+		lease := f.lock(c, "job", opts...)
+		f.wantErr(mutex.TryLock(f.ctx), concurrency.ErrLocked)
+
+		done := make(chan error, 1)
+		go func() {
+			err := mutex.Lock(f.ctx)
+			if lease.Context().Err() == nil {
+				err = errors.New("the mutex was granted while we held the lock")
+			}
+			done <- err
+		}()
+		f.eventually("the mutex is in line", func() bool { return len(f.entries("job")) == 2 })
+		f.must(lease.Unlock(f.ctx))
+		f.must(<-done)
+		f.must(mutex.Unlock(f.ctx))
+	}
+}
+
+func TestNewKeepsTheClientsPrefix(t *testing.T) {
+	f := shared(t)
+	cli := f.driver()
+	cli.KV = namespace.NewKV(cli.KV, "team/")
+	cli.Watcher = namespace.NewWatcher(cli.Watcher, "team/")
+	cli.Lease = namespace.NewLease(cli.Lease, "team/")
+	f.admin = cli
+
+	c, _ := f.connectTo(New(cli))
+	hold := f.acquire(c, requestFor("job"))
+	f.must(c.Renew(f.ctx, []backend.Hold{hold})[0].Err)
+	f.wantErr(f.mutex(cli, "job").TryLock(f.ctx), concurrency.ErrLocked)
+	f.handOver(f.around(cli), f.around(cli), "other")
+}
+
+func TestUnknownEntryIsExclusive(t *testing.T) {
+	f := shared(t)
+	c := f.open(f.server.URL)
+	// Names on each side of the range that readers have.
+	for _, name := range []string{"", "694d7a", "semaphore-3-ID", "shared", "shared.", "\xff"} {
+		f.do(clientv3.OpPut(f.namespace+"/job/"+name, "not a label"))
+		_, err := c.TryLock(f.ctx, "job", anylock.Shared())
+		f.wantErr(err, anylock.ErrLocked)
+
+		status, err := c.Inspect(f.ctx, "job")
+		f.must(err)
+		if want := (anylock.Holder{Token: f.entries("job")[0].CreateRevision}); len(status.Holders) != 1 || status.Holders[0] != want {
+			t.Errorf("Inspect shows entry %q as %+v, want %+v", name, status.Holders, want)
+		}
+		f.must(c.Break(f.ctx, "job"))
+	}
+	f.lock(c, "job", anylock.Wait(0))
+}

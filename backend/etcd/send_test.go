@@ -1,0 +1,166 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/link"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+// over has a driver client dial through l.
+func over(l *link.Link) grpc.DialOption {
+	return grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) { return l.Dial(ctx, "tcp", addr) })
+}
+
+// counted returns a Conn, and the number of its round trips since Connect.
+func (f *fixture) counted() (*conn, *atomic.Int64) {
+	var trips atomic.Int64
+	c, _ := f.connectTo(New(f.driver(
+		grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+			trips.Add(1)
+			return invoke(ctx, method, req, reply, cc, opts...)
+		}),
+		grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+			trips.Add(1)
+			return open(ctx, desc, cc, method, opts...)
+		}),
+	)))
+	trips.Store(0)
+	return c, &trips
+}
+
+// enqueueAll makes the requests at once, and returns the holds of those granted.
+func (f *fixture) enqueueAll(c *conn, n int, request func(i int) backend.Request) []backend.Hold {
+	f.Helper()
+	granted := make(chan backend.Hold, n)
+	var g errgroup.Group
+	g.SetLimit(4 * maxBatch)
+	for i := range n {
+		g.Go(func() error {
+			req := request(i)
+			grant, err := c.Enqueue(f.ctx, req)
+			if err == nil {
+				granted <- backend.Hold{Request: req, Token: grant.Token}
+			} else if !errors.Is(err, backend.ErrLocked) {
+				return err
+			}
+			return nil
+		})
+	}
+	f.must(g.Wait())
+	holds := make([]backend.Hold, len(granted))
+	for i := range holds {
+		holds[i] = <-granted
+	}
+	return holds
+}
+
+func TestUncontendedIsTwoRoundTrips(t *testing.T) {
+	f := shared(t)
+	c, trips := f.counted()
+	for _, take := range []func(context.Context, backend.Request) (backend.Grant, error){c.Acquire, c.Enqueue} {
+		for _, shared := range []bool{false, true} {
+			req := requestFor("job")
+			req.Shared = shared
+			grant, err := take(f.ctx, req)
+			f.must(err)
+			f.must(c.Release(f.ctx, backend.Hold{Request: req, Token: grant.Token}))
+			if n := trips.Swap(0); n != 2 {
+				t.Errorf("lock and unlock took %d round trips", n)
+			}
+		}
+	}
+}
+
+func TestTenThousandHolds(t *testing.T) {
+	const n = 10_000
+	f := own(t, testserver.Etcd)
+	c, trips := f.counted()
+	holds := f.enqueueAll(c, n, func(i int) backend.Request { return requestFor(strconv.Itoa(i)) })
+	if got := trips.Swap(0); len(holds) != n || got > n/2 {
+		t.Fatalf("%d holds took %d round trips", len(holds), got)
+	}
+
+	f.do(clientv3.OpDelete(f.entry(holds[n/2].Request)))
+	for i, r := range c.Renew(f.ctx, holds) {
+		if i == n/2 {
+			f.wantErr(r.Err, backend.ErrLost)
+		} else {
+			f.must(r.Err)
+		}
+	}
+	if got := trips.Load(); got != 4 {
+		t.Errorf("renewal took %d round trips, want a heartbeat of 3 and one for the lost hold", got)
+	}
+}
+
+func TestOneKeyIsNotBatchedTwice(t *testing.T) {
+	f := shared(t)
+	c, _ := f.connect()
+	if holds := f.enqueueAll(c, 50, func(int) backend.Request { return requestFor("job") }); len(holds) != 1 {
+		t.Errorf("%d of 50 requests for one key were granted", len(holds))
+	}
+}
+
+// largestCalls returns a full batch of the largest calls that there can be.
+func (f *fixture) largestCalls(c *conn) []*call {
+	calls := make([]*call, maxBatch)
+	for i := range calls {
+		req := requestFor(fmt.Sprintf("%03d%s", i, strings.Repeat("\xff", backend.MaxKeyLen-3)))
+		req.Shared, req.Label = true, strings.Repeat("x", backend.MaxLabelLen)
+		calls[i] = &call{op: c.claim(req).join(req, c.lease.current(), true)}
+	}
+	return calls
+}
+
+func TestFullBatchFitsTheDefaultLimits(t *testing.T) {
+	f := shared(t)
+	c, trips := f.counted()
+	calls := f.largestCalls(c)
+	c.send(f.ctx, calls)
+	f.must(calls[0].err)
+	if n := trips.Load(); n != 1 {
+		t.Errorf("it took %d round trips", n)
+	}
+}
+
+func TestBatchIsSplitToFitLowerLimits(t *testing.T) {
+	f := own(t, testserver.Etcd, testserver.WithArgs("--max-txn-ops", "32", "--max-request-bytes", "65536"))
+	c, _ := f.connect()
+	calls := f.largestCalls(c)
+	c.send(f.ctx, calls)
+	for _, k := range calls {
+		f.must(k.err)
+	}
+}
+
+func TestRefusedCallSparesItsNeighbours(t *testing.T) {
+	f := own(t, testserver.Etcd, testserver.WithAuth())
+	u, err := backend.ParseURL(f.addUser(f.namespace + "/"))
+	f.must(err)
+	c, _ := f.connectTo(address{u})
+	calls := f.largestCalls(c)[:7]
+	calls[4].op = clientv3.OpPut("forbidden", "")
+
+	c.send(f.ctx, calls)
+	for i, k := range calls {
+		if i == 4 {
+			f.wantErr(k.err, rpctypes.ErrPermissionDenied)
+		} else if k.err != nil || !k.reply.GetResponseTxn().Succeeded {
+			t.Errorf("call %d got %v, %v", i, k.reply, k.err)
+		}
+	}
+}
