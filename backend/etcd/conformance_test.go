@@ -54,3 +54,20 @@ func TestConformance(t *testing.T) {
 func TestConformanceCluster(t *testing.T) {
 	conformance.Run(t, harness(testserver.New(t, testserver.EtcdCluster)))
 }
+
+func TestSoak(t *testing.T) {
+	conformance.Soak(t, harness(testserver.New(t, testserver.Etcd)), conformance.SoakConfig{})
+}
+
+func TestLeaderKilledUnderLoad(t *testing.T) {
+	s := testserver.New(t, testserver.EtcdCluster)
+	conformance.Soak(t, harness(s), conformance.SoakConfig{
+		Disturb: func(ctx context.Context) error {
+			leader, err := s.Leader(ctx)
+			if err == nil {
+				leader.Kill()
+			}
+			return err
+		},
+	})
+}
