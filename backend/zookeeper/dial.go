@@ -142,7 +142,7 @@ func (d *dialer) stop(events <-chan zk.Event) {
 		}
 	}
 	d.session.driver.Close()
-	for range events { //nolint:revive // closed when the driver is done
+	for range events { // closed when the driver is done
 	}
 }
 
