@@ -195,6 +195,10 @@ type Holder struct {
 
 	// Shared is true for a reader.
 	Shared bool `json:"shared"`
+
+	// Session is the store's own description of the holder, such as "connection
+	// 12 from 10.0.0.7:50156", where it knows no ID or Label.
+	Session string `json:"session"`
 }
 
 // Limits that the core enforces, in bytes.

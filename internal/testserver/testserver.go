@@ -110,16 +110,15 @@ func startShared(k Kind) (*Server, error) {
 	return s, nil
 }
 
-// Main is for TestMain: it runs the tests, stops the shared servers and exits.
+// Main is for TestMain: it runs the tests and stops the shared servers.
 func Main(m *testing.M) {
-	code := m.Run()
+	m.Run()
 	shared.mu.Lock()
 	servers := shared.servers
 	shared.mu.Unlock()
 	for _, s := range servers {
 		s.Close()
 	}
-	os.Exit(code)
 }
 
 // require skips the test if its server is missing, and fails it if the server

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anylock/anylock"
+)
+
+func breakCommand(g *globals) *cobra.Command {
+	var id string
+	cmd := &cobra.Command{
+		Use:   "break [flags] KEY",
+		Short: "Free a lock that someone else holds",
+		Long: `Free a lock that someone else holds. A dead holder's lock frees itself, so this is
+for one that is alive and stuck. It is told within half a TTL; until then, it may
+run beside the next holder.
+
+Exit status: 0 if a hold was ended, 1 if there was none.`,
+		Example: `  anylock break deploy
+  anylock break --id 7QJ4XK2M5NZB6WYC3RTA2DFHLP deploy`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("give one key")
+			}
+			ctx, key := cmd.Context(), args[0]
+			client, err := g.open(ctx)
+			if err != nil {
+				return err
+			}
+			defer leave(client)
+
+			if cmd.Flags().Changed("id") { // an empty id must not come to mean any
+				err = client.Release(ctx, key, strings.ToUpper(strings.TrimSpace(id)))
+			} else {
+				err = client.Break(ctx, key)
+			}
+			switch {
+			case errors.Is(err, anylock.ErrNotHeld):
+				return exitf(exitNo, "%w; anylock status shows who holds the lock", err)
+			case err != nil:
+				return storeFailure(ctx, err)
+			case g.json:
+				return printJSON(os.Stdout, struct {
+					Key    string `json:"key"`
+					Broken bool   `json:"broken"`
+				}{key, true})
+			}
+			fmt.Printf("Ended the hold of %q.\n", key)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&id, "id", "", "end only the hold with this id, as status shows it")
+	return cmd
+}

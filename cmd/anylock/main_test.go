@@ -1,0 +1,182 @@
+//go:build unix
+
+// These tests drive the built program, as a user's script would.
+package main_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anylock/anylock/internal/link"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+var program string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "anylock-command-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	program = filepath.Join(dir, "anylock")
+	if out, err := exec.Command("go", "build", "-o", program, ".").CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("building the program: %v\n%s", err, out))
+	}
+	testserver.Main(m)
+}
+
+// A shell is a folder and an environment to run the program in.
+type shell struct {
+	*testing.T
+	dir string
+	url string
+	env []string
+}
+
+// newShell locks on url, in a fresh namespace, or in a folder if url is empty.
+func newShell(t *testing.T, url string) *shell {
+	if url == "" {
+		url = "file://" + t.TempDir()
+	}
+	separator := "?"
+	if strings.Contains(url, "?") {
+		separator = "&"
+	}
+	return &shell{T: t, dir: t.TempDir(), url: url + separator + "namespace=t" + strings.ToLower(rand.Text()[:12])}
+}
+
+var servers = []testserver.Kind{testserver.Redis, testserver.MySQL, testserver.Postgres, testserver.Etcd, testserver.ZooKeeper}
+
+// eachStore runs test on a folder, with a nil server, and on each server.
+func eachStore(t *testing.T, test func(*shell, *testserver.Server)) {
+	t.Run("file", func(t *testing.T) { test(newShell(t, ""), nil) })
+	for _, kind := range servers {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			server := testserver.Shared(t, kind)
+			test(newShell(t, server.URL), server)
+		})
+	}
+}
+
+func (s *shell) command(args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(s.Context(), 3*time.Minute)
+	s.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir = s.dir
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "ANYLOCK=" + program, "ANYLOCK_URL=" + s.url}, s.env...)
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// A process is the program, started.
+type process struct {
+	*exec.Cmd
+	t              *testing.T
+	stdout, stderr bytes.Buffer
+}
+
+func (s *shell) start(args ...string) *process {
+	s.Helper()
+	p := &process{Cmd: s.command(args...), t: s.T}
+	p.Stdout, p.Stderr = &p.stdout, &p.stderr
+	if err := p.Start(); err != nil {
+		s.Fatal(err)
+	}
+	return p
+}
+
+func (p *process) signal(sig os.Signal) *process {
+	p.t.Helper()
+	if err := p.Process.Signal(sig); err != nil {
+		p.t.Fatal(err)
+	}
+	return p
+}
+
+// exits waits for the process, and checks its status.
+func (p *process) exits(want int) *process {
+	p.t.Helper()
+	_ = p.Wait()
+	if got := p.ProcessState.ExitCode(); got != want {
+		p.t.Fatalf("%q: exit status %d, want %d\n%s%s", p.Args[1:], got, want, &p.stdout, &p.stderr)
+	}
+	return p
+}
+
+// says checks that the process complained in one line, which has text.
+func (p *process) says(text string) {
+	p.t.Helper()
+	got := p.stderr.String()
+	if !strings.HasPrefix(got, "anylock: ") || strings.Count(got, "\n") != 1 || !strings.Contains(got, text) {
+		p.t.Errorf("%q: got %q, want one line with %q", p.Args[1:], got, text)
+	}
+}
+
+// hold starts a run that holds key until it is signalled.
+func (s *shell) hold(key string, flags ...string) *process {
+	s.Helper()
+	mark := rand.Text()
+	p := s.start(append([]string{"run", key, "-c", "echo $ANYLOCK_ID $ANYLOCK_TOKEN >holder; echo >" + mark + "; exec sleep 300"}, flags...)...)
+	s.await(mark)
+	return p
+}
+
+func (s *shell) read(name string) string {
+	text, _ := os.ReadFile(filepath.Join(s.dir, name))
+	return string(text)
+}
+
+// await returns the text of a file, once that is a whole line.
+func (s *shell) await(name string) string {
+	s.Helper()
+	s.until(name+" is written", func() bool { return strings.HasSuffix(s.read(name), "\n") })
+	return strings.TrimSpace(s.read(name))
+}
+
+func (s *shell) until(what string, done func() bool) {
+	s.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// relay returns s.url by way of a link that the test can break.
+func (s *shell) relay(server *testserver.Server) (string, *link.Link) {
+	s.Helper()
+	listener, err := new(net.ListenConfig).Listen(s.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		s.Fatal(err)
+	}
+	l, addr := link.New(), server.Addrs()[0]
+	s.Cleanup(func() { _ = listener.Close(); l.Close() })
+	go func() {
+		for {
+			near, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer near.Close()
+				if far, err := l.Dial(s.Context(), "tcp", addr); err == nil {
+					go func() { _, _ = io.Copy(far, near); _ = far.Close() }()
+					_, _ = io.Copy(near, far)
+				}
+			}()
+		}
+	}()
+	return strings.Replace(s.url, addr, listener.Addr().String(), 1), l
+}

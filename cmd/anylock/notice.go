@@ -1,0 +1,43 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/anylock/anylock"
+)
+
+// A waitNotice tells a user at a terminal whom run is waiting for.
+type waitNotice struct {
+	client *anylock.Client
+	until  context.Context // ends with the wait
+	shown  sync.WaitGroup
+}
+
+func (n *waitNotice) show(_ context.Context, e anylock.Event) {
+	if !isTerminal(os.Stderr) {
+		return
+	}
+	n.shown.Go(func() {
+		status, _ := n.client.Inspect(n.until, e.Key) // the notice can do without
+		if n.until.Err() != nil {
+			return
+		}
+		text := fmt.Sprintf("anylock: waiting for %q", e.Key)
+		var holders []string
+		for _, h := range status.Holders {
+			holders = append(holders, printable(cmp.Or(h.Label, h.Session, h.ID, "another program")))
+		}
+		if len(holders) > 0 {
+			text += ", held by " + strings.Join(holders, ", ")
+		}
+		fmt.Fprintln(os.Stderr, text)
+	})
+}
+
+// wait keeps the notice out of the command's output.
+func (n *waitNotice) wait() { n.shown.Wait() }

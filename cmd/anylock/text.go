@@ -1,0 +1,85 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+
+	"golang.org/x/term"
+)
+
+// printable escapes whatever in s a terminal would act on, or not show.
+func printable(s string) string {
+	quoted := strconv.Quote(s)
+	return strings.NewReplacer(`\"`, `"`, `\\`, `\`).Replace(quoted[1 : len(quoted)-1])
+}
+
+// printJSON writes v on one line. It escapes more than JSON demands, since that
+// lets through controls which a terminal obeys.
+func printJSON[T any](w io.Writer, v T) error {
+	text, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	var out strings.Builder
+	for _, r := range string(text) {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	if _, err := fmt.Fprintln(w, out.String()); err != nil {
+		return &exit{exitCannotWrite, err}
+	}
+	return nil
+}
+
+var (
+	userinfo      = regexp.MustCompile(`(://[^:@\s]*:)\S*@`)
+	passwordParam = regexp.MustCompile(`(?i)(password=)[^&\s"]*`)
+)
+
+// hidePasswords is for messages that quote an argument, since a URL may have
+// been typed in the wrong place.
+func hidePasswords(s string) string {
+	s = userinfo.ReplaceAllStringFunc(s, func(match string) string {
+		if strings.HasSuffix(match, ":password@") { // an example of the syntax
+			return match
+		}
+		return userinfo.ReplaceAllString(match, "${1}xxxxx@")
+	})
+	return passwordParam.ReplaceAllString(s, "${1}xxxxx")
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// progress shows one changing line on a terminal, and nothing elsewhere. An
+// empty text clears it.
+func progress(text string) {
+	width, _, err := term.GetSize(int(os.Stderr.Fd()))
+	if err != nil {
+		return
+	}
+	line := []rune(printable(text))
+	if width > 0 && len(line) >= width {
+		line = line[:width-1]
+	}
+	fmt.Fprint(os.Stderr, "\r\x1b[K", string(line))
+}
+
+func flush(table *tabwriter.Writer) error {
+	if err := table.Flush(); err != nil {
+		return &exit{exitCannotWrite, err}
+	}
+	return nil
+}

@@ -1,0 +1,176 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/conformance"
+	"github.com/anylock/anylock/internal/duration"
+)
+
+// verifyTTL is short, since most checks take a few TTLs.
+const verifyTTL = 2 * time.Second
+
+func verifyCommand(g *globals) *cobra.Command {
+	var (
+		junit string
+		only  []string
+	)
+	cmd := &cobra.Command{
+		Use:   "verify [flags] URL",
+		Short: "Check that a store is safe to lock on",
+		Long: `Check that a store is safe to lock on, by running the conformance suite against it.
+
+The checks work in fresh random namespaces, and break only their own connections.
+They touch nothing else, never restart or reconfigure the server, and clean up.
+They ask for a TTL of 2s unless the URL or --ttl gives one; a longer one takes longer.
+
+Exit status: 0 if no check failed, 1 if one did.`,
+		Example: `  anylock verify redis://localhost:6379
+  anylock verify --junit locks.xml etcd://h1,h2,h3
+  anylock verify --only Warning,Fencing mysql://app@db/app`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			stores, err := g.stores(args)
+			if err != nil {
+				return err
+			}
+			if len(stores) > 1 {
+				return errors.New("give one URL")
+			}
+			checks, err := selectChecks(only)
+			if err != nil {
+				return err
+			}
+			ctx, stop := interruptible(cmd.Context())
+			defer stop()
+			return g.verify(ctx, stores[0], checks, junit)
+		},
+	}
+	cmd.Flags().StringVar(&junit, "junit", "", "also write the results to this `file`, as JUnit XML")
+	cmd.Flags().StringSliceVar(&only, "only", nil, "run only these `clauses`, or checks such as Warning/CutOff")
+	return cmd
+}
+
+func selectChecks(names []string) ([]conformance.Check, error) {
+	checks := conformance.Checks()
+	matches := func(name string, c conformance.Check) bool {
+		name = strings.ReplaceAll(name, " ", "")
+		return strings.EqualFold(name, string(c.Clause)) || strings.EqualFold(name, c.String())
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(checks, func(c conformance.Check) bool { return matches(name, c) }) {
+			return nil, fmt.Errorf("--only: there is no clause or check %q: the clauses are %v", name, clausesOf(checks))
+		}
+	}
+	return slices.DeleteFunc(checks, func(c conformance.Check) bool {
+		return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return matches(name, c) })
+	}), nil
+}
+
+func clausesOf(checks []conformance.Check) (clauses []conformance.Clause) {
+	for _, c := range checks {
+		if !slices.Contains(clauses, c.Clause) {
+			clauses = append(clauses, c.Clause)
+		}
+	}
+	return clauses
+}
+
+func (g *globals) verify(ctx context.Context, s store, checks []conformance.Check, junit string) error {
+	// The first look uses the TTL that a program would, so that the advice is for it.
+	advice := new(adviceLog)
+	client, err := s.open(ctx, anylock.WithLogger(slog.New(advice)), anylock.WithNamespace(freshNamespace("verify")))
+	if err != nil {
+		return err
+	}
+	leave(client)
+	v := verdict{Store: s.String(), Guarantees: client.Guarantees(), Advice: advice.list()}
+
+	var junitFile *os.File
+	if junit != "" {
+		if junitFile, err = os.Create(junit); err != nil { // now, rather than after the checks
+			return &exit{exitCannotWrite, err}
+		}
+		defer junitFile.Close()
+	}
+
+	harness := conformance.Harness{TTL: verifyTTL}
+	if ttl, ok := s.Take("ttl"); ok {
+		harness.TTL, _ = duration.Parse(ttl) // open has accepted it
+	}
+	harness.URL = s.secretURL()
+
+	results := map[conformance.Check]conformance.Result{}
+	start := time.Now()
+	if !g.json {
+		fmt.Fprintf(os.Stderr, "Running %d checks on %s\n", len(checks), printable(v.Store))
+	}
+	err = conformance.Verify(ctx, harness, checks, func(r conformance.Result) {
+		results[r.Check] = r
+		line := fmt.Sprintf("[%d/%d] %s %s", len(results), len(checks), r.Check, r.Outcome)
+		if isTerminal(os.Stderr) {
+			progress(line)
+		} else if !g.json {
+			fmt.Fprintln(os.Stderr, line)
+		}
+	})
+	progress("")
+	if err != nil {
+		return storeFailure(ctx, err)
+	}
+	v.tally(checks, results, time.Since(start))
+
+	if g.json {
+		err = printJSON(os.Stdout, v)
+	} else {
+		err = v.print()
+	}
+	if junitFile != nil {
+		if err := errors.Join(v.writeJUnit(junitFile), junitFile.Close()); err != nil {
+			return &exit{exitCannotWrite, err}
+		}
+	}
+	if err == nil && v.Failed > 0 {
+		return &exit{status: exitNo}
+	}
+	return err
+}
+
+// An adviceLog is a log handler that keeps the advice which a client logs as it
+// opens.
+type adviceLog struct {
+	mu     sync.Mutex // guards advice
+	advice []string
+}
+
+func (a *adviceLog) list() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return append([]string{}, a.advice...)
+}
+
+func (a *adviceLog) Handle(_ context.Context, record slog.Record) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for attr := range record.Attrs {
+		if attr.Key == "advice" {
+			a.advice = append(a.advice, attr.Value.String())
+		}
+	}
+	return nil
+}
+
+func (a *adviceLog) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+func (a *adviceLog) WithAttrs([]slog.Attr) slog.Handler               { return a }
+func (a *adviceLog) WithGroup(string) slog.Handler                    { return a }
