@@ -1,0 +1,4 @@
+package backend
+
+// Bundled lets a test check the table against the backends themselves.
+var Bundled = bundled

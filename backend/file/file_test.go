@@ -1,0 +1,126 @@
+package file_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend/file"
+	"github.com/anylock/anylock/conformance"
+)
+
+func harness(t *testing.T) conformance.Harness {
+	dir := t.TempDir()
+	return conformance.Harness{
+		URL:    "file://" + dir,
+		Strict: true,
+		EndHold: func(_ context.Context, namespace, key string) error {
+			return os.RemoveAll(filepath.Join(dir, "ns-"+namespace+".d", "lock-"+key+".d"))
+		},
+		Stored: func(_ context.Context, namespace string) (int, error) {
+			keys, err := filepath.Glob(filepath.Join(dir, "ns-"+namespace+".d", "lock-*"))
+			return len(keys), err
+		},
+	}
+}
+
+func TestConformance(t *testing.T) { conformance.Run(t, harness(t)) }
+
+func TestSoak(t *testing.T) { conformance.Soak(t, harness(t), conformance.SoakConfig{}) }
+
+func open(t *testing.T, dir string) *anylock.Client {
+	t.Helper()
+	client, err := anylock.New(t.Context(), file.New(dir), anylock.WithTTL(2*time.Second))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func lock(t *testing.T, client *anylock.Client, key string, opts ...anylock.Option) *anylock.Lease {
+	t.Helper()
+	lease, err := client.TryLock(t.Context(), key, opts...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return lease
+}
+
+func TestStoredFormat(t *testing.T) {
+	dir := t.TempDir()
+	client := open(t, dir)
+	writer := lock(t, client, "job", anylock.Label("night"))
+	reader := lock(t, client, "A:../b", anylock.Label(""), anylock.Shared())
+	for path, want := range map[string]string{
+		fmt.Sprintf("lock-job.d/%s.%d.x", writer.ID(), writer.Token()):             "\nnight",
+		fmt.Sprintf("lock-%%41%%3a..%%2fb.d/%s.%d.s", reader.ID(), reader.Token()): "\n",
+		"token": fmt.Sprintf("%019d\n", reader.Token()),
+		"guard": "",
+	} {
+		if got, err := os.ReadFile(filepath.Join(dir, "ns-anylock.d", path)); err != nil || string(got) != want {
+			t.Errorf("%s: got %q, %v; want %q", path, got, err, want)
+		}
+	}
+	lock(t, client, strings.Repeat(":", 80)) // the longest name
+}
+
+func TestUnknownModeIsExclusive(t *testing.T) {
+	dir := t.TempDir()
+	client := open(t, dir)
+	lock(t, client, "job", anylock.Shared())
+	future := flock.New(filepath.Join(dir, "ns-anylock.d", "lock-job.d", "ID.1.semaphore"))
+	if err := future.Lock(); err != nil {
+		t.Fatal(err)
+	}
+	defer future.Close()
+	if _, err := client.TryLock(t.Context(), "job", anylock.Shared()); !errors.Is(err, anylock.ErrLocked) {
+		t.Errorf("got %v, want ErrLocked", err)
+	}
+}
+
+func TestTokensRiseAfterTheFolderIsLost(t *testing.T) {
+	dir := t.TempDir()
+	client := open(t, dir)
+	before := lock(t, client, "job")
+	if err := os.RemoveAll(dir); err != nil {
+		t.Fatal(err)
+	}
+	if after := lock(t, client, "job"); after.Token() <= before.Token() {
+		t.Errorf("token %d follows %d", after.Token(), before.Token())
+	}
+}
+
+func TestStuckGuardIsNamed(t *testing.T) {
+	dir := t.TempDir()
+	client := open(t, dir)
+	guard := flock.New(filepath.Join(dir, "ns-anylock.d", "guard"))
+	if err := guard.Lock(); err != nil {
+		t.Fatal(err)
+	}
+	defer guard.Close()
+	if _, err := client.TryLock(t.Context(), "job"); !errors.Is(err, anylock.ErrUnavailable) || !strings.Contains(err.Error(), "guard") {
+		t.Errorf("got %v, want ErrUnavailable with its cause", err)
+	}
+}
+
+func TestBadURLs(t *testing.T) {
+	for url, want := range map[string]string{
+		"file://":               "three slashes",
+		"file://var/lock":       "three slashes",
+		"file:///dev/null/lock": "can write",
+		"file:///dev/null?x=1":  `unknown parameter "x"`,
+	} {
+		if _, err := anylock.Open(t.Context(), url); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error with %q", url, err, want)
+		}
+	}
+}
