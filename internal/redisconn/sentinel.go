@@ -69,7 +69,7 @@ func (s *sentinels) follow() {
 		if err := s.locate(s.dialer.life); err != nil && s.dialer.life.Err() == nil {
 			s.log.Warn("cannot look up the Redis primary", "error", err)
 		}
-		sleep(s.dialer.life, retryPause)
+		Sleep(s.dialer.life, retryPause)
 	}
 }
 

@@ -69,19 +69,25 @@ func (s *Subscription) Close(ctx context.Context) {
 
 func (s *Subscription) keep(ctx context.Context) {
 	defer close(s.done)
+	pause := retryPause
 	for {
+		began := time.Now()
 		err := s.listen(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		if transient(err) {
 			s.failed()
-			sleep(ctx, retryPause)
+			if time.Since(began) > s.ttl {
+				pause = retryPause
+			}
+			Sleep(ctx, pause)
+			pause = min(2*pause, max(s.ttl/4, retryPause))
 			continue
 		}
 		s.refused.Store(true)
 		s.notify("")
-		sleep(ctx, s.ttl)
+		Sleep(ctx, s.ttl)
 	}
 }
 
@@ -119,7 +125,8 @@ func (s *Subscription) listen(ctx context.Context) error {
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) {
+// Sleep returns after d, or when ctx ends.
+func Sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(d):

@@ -1,0 +1,175 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/redisconn"
+)
+
+// An attempt is one round of voting. A goroutine for each node takes it through
+// the steps at that node's pace, and decide moves on with the first majority.
+type attempt struct {
+	conn    *conn
+	req     backend.Request
+	number  int64
+	waiting bool // it wants a notice of the release
+	sent    time.Time
+
+	votes   *poll[vote]
+	counted chan struct{} // closed once token is set, or will stay zero
+	token   int64
+
+	commits *poll[bool]
+	decided chan struct{} // closed once won is final
+	won     bool
+
+	undone *poll[bool]
+	split  bool // it lost, but perhaps so did everybody
+}
+
+// A vote is the answer of vote.lua.
+type vote struct {
+	kind   string
+	number int64
+}
+
+func granted(v vote) bool   { return v.kind == "yes" }
+func held(v vote) bool      { return v.kind == "held" }
+func contested(v vote) bool { return v.kind == "contested" }
+
+// quarantined is the time until a node may vote.
+type quarantined time.Duration
+
+func (q quarantined) Error() string {
+	return fmt.Sprintf("restarted recently, and does not count for up to %v more (wait, or shorten quarantine=)", time.Duration(q))
+}
+
+func (c *conn) attempt(req backend.Request, waiting bool) *attempt {
+	a := &attempt{
+		conn: c, req: req, number: c.attempts.Add(1), waiting: waiting, sent: time.Now(),
+		votes: newPoll[vote](c), commits: newPoll[bool](c), undone: newPoll[bool](c),
+		counted: make(chan struct{}), decided: make(chan struct{}),
+	}
+	for _, n := range c.nodes {
+		end := n.begin(req.ID)
+		c.spawn(func() {
+			defer end()
+			a.visit(n)
+		})
+	}
+	return a
+}
+
+func (a *attempt) visit(n *node) {
+	c, req := a.conn, a.req
+	v, err := a.ask(n)
+	a.votes.reply(n, v, err)
+	taken := granted(v) || v.kind == "" && !errors.Is(err, backend.ErrNotSent)
+
+	if <-a.counted; a.token != 0 {
+		committed := false
+		if v.kind != "" {
+			var call *redisconn.Call
+			call, err = c.run(n, commitScript, req.Key, req.ID, a.number, c.ttl.Milliseconds(), req.Label, a.token)
+			taken, committed = true, call.Int() == 1
+		}
+		a.commits.reply(n, committed, err)
+	}
+
+	if <-a.decided; !a.won && taken {
+		_, _ = c.run(n, releaseScript, req.Key, req.ID, a.number) // what this misses, Release or the TTL removes
+	}
+	a.undone.reply(n, true, nil)
+}
+
+func (a *attempt) ask(n *node) (vote, error) {
+	c := a.conn
+	args := []any{a.req.ID, a.number, c.ttl.Milliseconds(), a.req.Label, c.minUptime}
+	if a.waiting {
+		args = append(args, c.channel)
+	}
+	call, err := c.run(n, voteScript, a.req.Key, args...)
+	if err != nil {
+		return vote{}, err
+	}
+	var v vote
+	v.kind, _ = call.List()[0].(string)
+	v.number, _ = call.List()[1].(int64)
+	if v.kind == "young" {
+		return v, backend.Unavailable(quarantined(time.Duration(v.number) * time.Second))
+	}
+	return v, nil
+}
+
+// decide returns the grant, or undoes the attempt.
+func (a *attempt) decide(ctx context.Context) (backend.Grant, error) {
+	err := a.countVotes(ctx)
+	close(a.counted)
+	if err == nil {
+		err = a.countCommits(ctx)
+	}
+	a.won = err == nil
+	close(a.decided)
+	if a.won {
+		return backend.Grant{Token: a.token, ValidUntil: a.conn.validUntil(a.sent)}, nil
+	}
+	// The caller's next try, or a rival's, should not run into our votes.
+	if a.votes.count(granted) > 0 {
+		a.undone.waitBriefly(ctx, func() bool {
+			for _, v := range a.votes.answers {
+				if granted(v.value) && a.undone.find(v.node) == nil {
+					return false
+				}
+			}
+			return true
+		})
+	}
+	return backend.Grant{}, err
+}
+
+func (a *attempt) countVotes(ctx context.Context) error {
+	c, votes := a.conn, a.votes
+	votes.waitBriefly(ctx, func() bool { return max(votes.count(granted), votes.count(held)) >= c.quorum })
+	if votes.answered < c.quorum {
+		return votes.failure()
+	}
+	if votes.count(granted) < c.quorum {
+		a.split = votes.count(granted)+votes.count(contested) >= c.quorum
+		return backend.ErrLocked
+	}
+	for _, v := range votes.answers {
+		if granted(v.value) {
+			a.token = max(a.token, v.value.number)
+		}
+	}
+	return nil
+}
+
+func (a *attempt) countCommits(ctx context.Context) error {
+	c, commits := a.conn, a.commits
+	commits.wait(ctx, func() bool { return commits.count(yes) >= c.quorum || c.rulesOut(commits.count(no)) })
+	switch {
+	case commits.count(yes) >= c.quorum:
+		return nil
+	case commits.answered < c.quorum:
+		return commits.failure()
+	}
+	a.split = true
+	return backend.ErrLocked
+}
+
+// soonestExpiry returns the time until a node that refused comes free, or zero.
+func (a *attempt) soonestExpiry() (soonest time.Duration) {
+	for _, v := range a.votes.answers {
+		if left := v.value.number + 1; held(v.value) && 0 < left && left < a.conn.ttl.Milliseconds() {
+			if d := time.Duration(left) * time.Millisecond; soonest == 0 || d < soonest {
+				soonest = d
+			}
+		}
+	}
+	return soonest
+}

@@ -1,0 +1,99 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/redisconn"
+)
+
+// maxUnanswered bounds the goroutines that wait on one silent node.
+const maxUnanswered = 128
+
+// patience is how long a node may take before a majority goes on without it.
+func patience(ttl time.Duration) time.Duration { return ttl / 20 }
+
+// A node is one of the independent servers.
+type node struct {
+	name    string
+	store   *redisconn.Store
+	notices *redisconn.Subscription // started by the first wait
+
+	mu         sync.Mutex // guards the fields below
+	unanswered int
+	owedSince  time.Time                // of the first call since its last answer
+	attempts   map[string]chan struct{} // by id; closed when the latest attempt has ended here
+}
+
+func newNode(name string, store *redisconn.Store, notices *redisconn.Subscription) *node {
+	return &node{name: name, store: store, notices: notices, attempts: map[string]chan struct{}{}}
+}
+
+// silent reports that the node has owed an answer for too long to wait for it.
+func (n *node) silent() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.overdue()
+}
+
+// overdue is silent, with n.mu held.
+func (n *node) overdue() bool {
+	return !n.owedSince.IsZero() && time.Since(n.owedSince) > patience(n.store.TTL)
+}
+
+// do runs call, for as long as the core would let it.
+func (n *node) do(life context.Context, call *redisconn.Call) error {
+	n.mu.Lock()
+	if n.unanswered >= maxUnanswered && n.overdue() {
+		n.mu.Unlock()
+		return backend.NotSent(errors.New("it has stopped answering"))
+	}
+	n.unanswered++
+	if n.owedSince.IsZero() {
+		n.owedSince = time.Now()
+	}
+	n.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(life, n.store.TTL/2)
+	defer cancel()
+	err := n.store.Do(ctx, call)
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.unanswered--
+	// A call that fails at once costs no waiting, and the node may be back by the next.
+	if deadline, _ := ctx.Deadline(); err == nil || time.Until(deadline) > n.store.TTL/2-patience(n.store.TTL) {
+		n.owedSince = time.Time{}
+	}
+	return err
+}
+
+// begin notes an attempt for id, until end is called.
+func (n *node) begin(id string) (end func()) {
+	ended := make(chan struct{})
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.attempts[id] = ended
+	return func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.attempts[id] == ended {
+			delete(n.attempts, id)
+		}
+		close(ended)
+	}
+}
+
+// follow waits until the latest attempt for id has ended, so that a release
+// does not overtake it on a slow node.
+func (n *node) follow(id string) {
+	n.mu.Lock()
+	ended := n.attempts[id]
+	n.mu.Unlock()
+	if ended != nil {
+		<-ended
+	}
+}

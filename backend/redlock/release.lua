@@ -1,0 +1,6 @@
+-- Removes all that this id has here or, given an attempt, what it and earlier
+-- ones took. Returns 1 if there was anything.
+local waited = attempt and 0 or redis.call('HDEL', waiters, id)
+if owner ~= id or attempt and owner_attempt > attempt then return waited end
+free()
+return 1

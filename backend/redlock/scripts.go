@@ -1,0 +1,36 @@
+package redlock
+
+import (
+	_ "embed"
+
+	"github.com/anylock/anylock/internal/redisconn"
+)
+
+var (
+	//go:embed lock.lua
+	lockLua string
+	//go:embed vote.lua
+	voteLua string
+	//go:embed commit.lua
+	commitLua string
+	//go:embed release.lua
+	releaseLua string
+	//go:embed inspect.lua
+	inspectLua string
+	//go:embed break.lua
+	breakLua string
+
+	voteScript    = redisconn.NewScript(lockLua, voteLua)
+	commitScript  = redisconn.NewScript(lockLua, commitLua)
+	releaseScript = redisconn.NewScript(lockLua, releaseLua)
+	inspectScript = redisconn.NewScript(lockLua, inspectLua)
+	breakScript   = redisconn.NewScript(lockLua, breakLua)
+)
+
+// run runs a script on one node, with the keys that lock.lua expects.
+func (c *conn) run(n *node, script *redisconn.Script, key string, args ...any) (*redisconn.Call, error) {
+	lock := c.names.Lock(key)
+	keys := []any{lock, redisconn.Beside(lock, "token"), redisconn.Beside(lock, "waiters")}
+	call := script.Call(len(keys), append(keys, args...)...)
+	return call, n.do(c.life, call)
+}
