@@ -10,5 +10,6 @@ import (
 	_ "github.com/anylock/anylock/backend/mysql"
 	_ "github.com/anylock/anylock/backend/postgres"
 	_ "github.com/anylock/anylock/backend/redis"
+	_ "github.com/anylock/anylock/backend/redlock"
 	_ "github.com/anylock/anylock/backend/zookeeper"
 )

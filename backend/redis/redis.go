@@ -42,8 +42,9 @@ func New(rdb goredis.UniversalClient, opts ...Option) backend.Backend {
 type Option func(*settings)
 
 // WithReplicas makes every grant and renewal wait until n replicas have it. If
-// too few confirm within an eighth of the TTL, a grant is undone and refused
-// with ErrUnavailable, and a renewal does not count. In a URL it is replicas=n.
+// too few confirm in time (an eighth of the TTL at most), a grant is undone and
+// refused with ErrUnavailable, and a renewal does not count. In a URL it is
+// replicas=n.
 func WithReplicas(n int) Option {
 	return func(s *settings) { s.replicas = n }
 }

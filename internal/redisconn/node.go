@@ -112,7 +112,7 @@ func (n *node) send(ctx context.Context, calls []*Call) {
 	}
 	var wait *goredis.Cmd
 	if confirm {
-		wait = pipe.Do(ctx, "wait", n.store.replicas, max(n.store.TTL/8, time.Millisecond).Milliseconds())
+		wait = pipe.Do(ctx, "wait", n.store.replicas, n.confirmTimeout(client).Milliseconds())
 	}
 	_, failure := pipe.Exec(ctx)
 	var unconfirmed error
@@ -129,6 +129,15 @@ func (n *node) send(ctx context.Context, calls []*Call) {
 			call.Unconfirmed = unconfirmed
 		}
 	}
+}
+
+// confirmTimeout ends WAIT before the driver would give up on the connection.
+func (n *node) confirmTimeout(client *goredis.Client) time.Duration {
+	timeout := n.store.TTL / 8
+	if read := client.Options().ReadTimeout; read > 0 {
+		timeout = min(timeout, read/2)
+	}
+	return max(timeout, time.Millisecond) // zero would mean for ever
 }
 
 func (n *node) confirmation(wait *goredis.Cmd) error {

@@ -62,6 +62,7 @@ func (s *Store) Survey(ctx context.Context, names Names, channel string, scripts
 	}
 	// A Cluster refuses this, and so does a proxy in front of shards.
 	across := s.Renewals([]Claim{{Lock: lock}, {Lock: lock + "2"}})[0]
+	across.Confirm = false
 	if err := s.Do(ctx, across); goredis.HasErrorPrefix(err, "CROSSSLOT") {
 		s.sharded.Store(true)
 	} else if err != nil {

@@ -1,0 +1,140 @@
+package redis_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/link"
+	rt "github.com/anylock/anylock/internal/redisconn/redistest"
+)
+
+var (
+	holder = backend.Request{Key: "job", ID: "HOLDER"}
+	waiter = backend.Request{Key: "job", ID: "WAITER"}
+)
+
+func await(t *testing.T, conn queueConn) (backend.Grant, error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), rt.Patience)
+	defer cancel()
+	grant, err := conn.Await(ctx, waiter)
+	if ctx.Err() != nil {
+		t.Fatal("nothing woke the waiter")
+	}
+	return grant, err
+}
+
+func enqueue(t *testing.T, conn queueConn) {
+	t.Helper()
+	_, err := conn.Enqueue(t.Context(), waiter)
+	rt.Is(t, err, backend.ErrLocked)
+}
+
+// contend has a hold and b subscribed, so that only a notice wakes b from now on.
+func contend(t *testing.T, a, b queueConn) {
+	t.Helper()
+	_, err := a.Acquire(t.Context(), holder)
+	rt.Must(t, err)
+	enqueue(t, b)
+	_, err = await(t, b) // the subscription's confirmation is a doubt
+	rt.Is(t, err, backend.ErrLocked)
+}
+
+func TestHandOverCountsFromTheEnqueue(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	a, b := s.connect(t, nil), s.connect(t, nil)
+	contend(t, a, b)
+	enqueue(t, b)
+	queued := time.Now()
+	time.Sleep(50 * time.Millisecond)
+	rt.Must(t, a.Release(t.Context(), backend.Hold{Request: holder}))
+
+	grant, err := await(t, b)
+	rt.Must(t, err)
+	if grant.ValidUntil.After(queued.Add(ttl)) {
+		t.Errorf("the grant counts from %v after the request", grant.ValidUntil.Sub(queued.Add(ttl)))
+	}
+	expiry := time.UnixMilli(s.rdb.PExpireTime(t.Context(), s.lock).Val().Milliseconds() + 1)
+	if expiry.Before(grant.ValidUntil) {
+		t.Errorf("the lock expires %v before ValidUntil", grant.ValidUntil.Sub(expiry))
+	}
+}
+
+func TestNoticeOfAnEarlierEnqueueIsNotBelieved(t *testing.T) {
+	t.Parallel()
+	s, ctx := shared(t), t.Context()
+	a, b := s.connect(t, nil), s.connect(t, nil)
+	contend(t, a, b)
+	entry := strings.Fields(s.rdb.HGet(ctx, s.beside("entries"), waiter.ID).Val())
+	attempt, channel := entry[2], entry[3]
+
+	enqueue(t, b)
+	rt.Must(t, s.rdb.Publish(ctx, channel, waiter.ID+" "+attempt+" 5").Err())
+	_, err := await(t, b)
+	rt.Is(t, err, backend.ErrLocked)
+}
+
+func TestWaiterWakesAtTheHoldersExpiry(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	a, b := s.connect(t, nil), s.connect(t, nil)
+	contend(t, a, b)
+	s.rdb.PExpire(t.Context(), s.lock, time.Second)
+	for asked := 0; ; asked++ {
+		if _, err := b.Enqueue(t.Context(), waiter); err == nil {
+			return
+		} else if asked == 2 {
+			t.Fatalf("woken twice before the expiry: %v", err)
+		}
+		_, err := await(t, b)
+		rt.Is(t, err, backend.ErrLocked)
+	}
+}
+
+func TestRepeatedAcquireKeepsItsToken(t *testing.T) {
+	t.Parallel()
+	for _, isShared := range []bool{false, true} {
+		conn, req := shared(t).connect(t, nil), holder
+		req.Shared = isShared
+		first, err := conn.Acquire(t.Context(), req)
+		rt.Must(t, err)
+		if again, err := conn.Acquire(t.Context(), req); err != nil || again.Token != first.Token {
+			t.Errorf("shared=%v: token %d, then %d, %v", isShared, first.Token, again.Token, err)
+		}
+	}
+}
+
+func TestReplayedAcquireDoesNotReviveAHold(t *testing.T) {
+	t.Parallel()
+	for _, isShared := range []bool{false, true} {
+		s, ctx, req := shared(t), t.Context(), holder
+		conn := s.connect(t, nil)
+		req.Shared = isShared
+		grant, err := conn.Acquire(ctx, req)
+		rt.Must(t, err)
+		s.rdb.Del(ctx, s.lock)
+		_, err = conn.Acquire(ctx, req)
+		rt.Must(t, err)
+		rt.Is(t, conn.Renew(ctx, []backend.Hold{{Request: req, Token: grant.Token}})[0].Err, backend.ErrLost)
+	}
+}
+
+func TestSilentSubscriptionIsReplaced(t *testing.T) {
+	t.Parallel()
+	s, l := shared(t), newLink(t)
+	a := s.connect(t, nil)
+	s.ttl = time.Second
+	b := s.connect(t, l)
+	contend(t, a, b)
+	enqueue(t, b)
+	dials := l.Dials()
+	l.Silence(link.Down)
+	rt.Eventually(t, "the subscription is given up", func() bool { return l.Dials() > dials })
+	l.Heal()
+	_, err := await(t, b)
+	rt.Is(t, err, backend.ErrLocked)
+}

@@ -1,0 +1,193 @@
+package redis_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/link"
+	rt "github.com/anylock/anylock/internal/redisconn/redistest"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+// replicated returns a site on a primary, and its one replica.
+func replicated(t *testing.T) (*site, *testserver.Server) {
+	s := siteOn(t, testserver.New(t, testserver.Redis))
+	host, port, _ := strings.Cut(s.rdb.Options().Addr, ":")
+	replica := testserver.New(t, testserver.Redis, testserver.WithArgs("--replicaof", host, port))
+	rt.Eventually(t, "the replica follows", func() bool {
+		return s.rdb.Do(t.Context(), "WAIT", 1, 100).Val() == int64(1)
+	})
+	return s, replica
+}
+
+func TestReplicaAdvice(t *testing.T) {
+	t.Parallel()
+	s, _ := replicated(t)
+	url := s.url
+	for query, want := range map[string]string{"": "set replicas=1", "?replicas=1": "", "?replicas=2": "1 of the 2 replicas"} {
+		s.url = url + query
+		if advice := strings.Join(s.connect(t, nil).Info().Advice, "\n"); !strings.Contains(advice, want) || (advice == "") != (want == "") {
+			t.Errorf("%q: advice %q", query, advice)
+		}
+	}
+}
+
+func TestUnconfirmedByReplicas(t *testing.T) {
+	t.Parallel()
+	s, replica := replicated(t)
+	s.url, s.ttl = s.url+"?replicas=1", 8*time.Second
+	ctx := t.Context()
+	a, b := s.connect(t, nil), s.connect(t, nil)
+	contend(t, a, b)
+	enqueue(t, b)
+	kept := backend.Hold{Request: backend.Request{Key: "kept", ID: "KEPT"}}
+	grant, err := a.Acquire(ctx, kept.Request)
+	rt.Must(t, err)
+	kept.Token = grant.Token
+
+	replica.Nodes[0].Freeze()
+	unconfirmed := func(what string, err error, key string, stored int64) {
+		t.Helper()
+		rt.Is(t, err, backend.ErrUnavailable)
+		if !strings.Contains(err.Error(), "0 of the 1 required replicas") || s.rdb.Exists(ctx, s.namespace+":"+key).Val() != stored {
+			t.Errorf("%s: %v, and want %d keys stored", what, err, stored)
+		}
+	}
+	rt.Must(t, a.Release(ctx, backend.Hold{Request: holder}))
+	_, err = await(t, b)
+	rt.Is(t, err, backend.ErrLocked)
+	_, err = b.Enqueue(ctx, waiter)
+	unconfirmed("a hand-over", err, "job", 0)
+	_, err = a.Acquire(ctx, holder)
+	unconfirmed("a grant", err, "job", 0)
+	unconfirmed("a renewal", a.Renew(ctx, []backend.Hold{kept})[0].Err, "kept", 1)
+
+	replica.Nodes[0].Thaw()
+	rt.Must(t, a.Renew(ctx, []backend.Hold{kept})[0].Err)
+}
+
+func TestLateUndoSparesTheRetry(t *testing.T) {
+	t.Parallel()
+	s, replica := replicated(t)
+	s.url, s.ttl = s.url+"?replicas=1", 16*time.Second
+	ctx, l := t.Context(), newLink(t)
+	conn := s.connect(t, l)
+
+	replica.Nodes[0].Freeze()
+	failed := make(chan error)
+	go func() {
+		_, err := conn.Acquire(ctx, holder)
+		failed <- err
+	}()
+	rt.Eventually(t, "the server grants", func() bool { return s.rdb.Exists(ctx, s.lock).Val() == 1 })
+	before := l.Requests()
+	l.Strand()
+	rt.Eventually(t, "the undo is on its way", func() bool { return l.Requests() > before })
+	l.Sever()
+	rt.Is(t, <-failed, backend.ErrUnavailable)
+	replica.Nodes[0].Thaw()
+
+	hold := backend.Hold{Request: holder}
+	rt.Eventually(t, "a retry wins", func() bool {
+		grant, _ := conn.Acquire(ctx, holder)
+		hold.Token = grant.Token
+		return grant.Token > 0
+	})
+	l.Heal()
+	time.Sleep(200 * time.Millisecond) // for the undo to arrive
+	rt.Must(t, conn.Renew(ctx, []backend.Hold{hold})[0].Err)
+}
+
+func TestDemotedServerGrantsNothing(t *testing.T) {
+	t.Parallel()
+	s := siteOn(t, testserver.New(t, testserver.Redis))
+	client := s.open(t)
+	host, port, _ := strings.Cut(testserver.New(t, testserver.Redis).Addrs()[0], ":")
+	rt.Must(t, s.rdb.Do(t.Context(), "REPLICAOF", host, port).Err())
+	_, err := client.TryLock(t.Context(), "job")
+	rt.Is(t, err, anylock.ErrUnavailable)
+}
+
+// The old primary stays up, so only the sentinels can tell the client to move.
+func TestSentinelSwitchKeepsTheHold(t *testing.T) {
+	t.Parallel()
+	group, ctx := testserver.New(t, testserver.RedisSentinel), t.Context()
+	s, l := siteOn(t, group), newLink(t)
+	s.url += "&replicas=2"
+	conn := s.connect(t, l)
+	grant, err := conn.Acquire(ctx, holder)
+	rt.Must(t, err)
+
+	dials := func() int { return len(l.Addrs()) }
+	before := dials()
+	sentinel := rt.Driver(t, group.Sentinels[0].Addr)
+	rt.Eventually(t, "a failover starts", func() bool { return sentinel.Do(ctx, "SENTINEL", "FAILOVER", testserver.MasterName).Err() == nil })
+	rt.Eventually(t, "the client moves", func() bool {
+		_, _ = conn.(backend.Inspector).Inspect(ctx, "job")
+		return dials() > before
+	})
+	rt.Must(t, conn.Release(ctx, backend.Hold{Request: holder, Token: grant.Token}))
+}
+
+func TestClusterSilentShardDelaysNoOther(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := testserver.Shared(t, testserver.RedisCluster), t.Context()
+	s, l := siteOn(t, cluster), newLink(t)
+	silent, err := cluster.Owner(ctx, s.lock)
+	rt.Must(t, err)
+	other := "other"
+	rt.Eventually(t, "a key of another shard is found", func() bool {
+		other += "x"
+		owner, err := cluster.Owner(ctx, s.namespace+":"+other)
+		return err == nil && owner != silent
+	})
+
+	conn := s.connect(t, l)
+	l.At(silent.Addr).Silence(link.Both)
+	const calls = 4 // more than may be in flight
+	stuck := make(chan error, calls)
+	for range calls {
+		go func() {
+			_, err := conn.(backend.Inspector).Inspect(context.WithoutCancel(ctx), "job")
+			stuck <- err
+		}()
+	}
+	time.Sleep(50 * time.Millisecond)
+	_, err = conn.Acquire(ctx, backend.Request{Key: other, ID: "A"})
+	rt.Must(t, err)
+	if len(stuck) > 0 {
+		t.Errorf("the silent shard's call ended first: %v", <-stuck)
+	}
+	l.Heal()
+}
+
+func TestClusterFollowsAMovedSlot(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := testserver.New(t, testserver.RedisCluster), t.Context()
+	s := siteOn(t, cluster)
+	conn := s.connect(t, nil)
+	from, err := cluster.Owner(ctx, s.lock)
+	rt.Must(t, err)
+	to := cluster.Nodes[0]
+	if to == from {
+		to = cluster.Nodes[1]
+	}
+	slot, id := s.rdb.ClusterKeySlot(ctx, s.lock).Val(), rt.Driver(t, to.Addr).ClusterMyID(ctx).Val()
+	rt.Must(t, rt.Driver(t, to.Addr).Do(ctx, "CLUSTER", "SETSLOT", slot, "IMPORTING", rt.Driver(t, from.Addr).ClusterMyID(ctx).Val()).Err())
+	for _, n := range append([]*testserver.Node{to}, cluster.Nodes[:3]...) {
+		rt.Must(t, rt.Driver(t, n.Addr).Do(ctx, "CLUSTER", "SETSLOT", slot, "NODE", id).Err())
+	}
+	for _, n := range cluster.Nodes[3:] {
+		rdb := rt.Driver(t, n.Addr)
+		rt.Eventually(t, "the replicas know", func() bool {
+			err := rdb.Get(ctx, s.lock).Err()
+			return err != nil && strings.HasSuffix(err.Error(), to.Addr)
+		})
+	}
+	_, err = conn.Acquire(ctx, holder)
+	rt.Must(t, err)
+}
