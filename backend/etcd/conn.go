@@ -86,8 +86,6 @@ func (c *conn) Info() backend.Info { return c.info }
 
 func (c *conn) Close(ctx context.Context) error {
 	c.cancel()
-	ctx, cancel := context.WithTimeout(ctx, c.info.TTL/4)
-	defer cancel()
 	if err := c.lease.revoke(ctx); err != nil {
 		c.cfg.Logger.Debug("anylock: the etcd lease was not revoked, and is left to expire", "error", err)
 	}

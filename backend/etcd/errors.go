@@ -16,7 +16,6 @@ import (
 var (
 	errClosed    = errors.New("the etcd client is closed")
 	errHandshake = errors.New("TLS handshake failed")
-	errHungUp    = backend.Unavailable(errors.New("the etcd member failed another request, and was left"))
 	errLeaseGone = fmt.Errorf("%w: its etcd lease expired or was revoked", backend.ErrLost)
 	errEntryGone = fmt.Errorf("%w: its entry is gone from etcd", backend.ErrLost)
 )

@@ -183,7 +183,12 @@ func (f *fixture) connectTo(b backend.Backend) (*conn, *link.Link) {
 		Namespace: f.namespace, TTL: 2 * time.Minute, Logger: slog.New(slog.DiscardHandler), Dial: l.Dial,
 	})
 	f.must(err)
-	f.Cleanup(func() { l.Heal(); _ = c.Close(context.Background()) })
+	f.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		l.Heal()
+		_ = c.Close(ctx)
+	})
 	return c.(*conn), l
 }
 

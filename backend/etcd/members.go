@@ -7,8 +7,6 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/anylock/anylock/backend"
 )
@@ -24,26 +22,29 @@ type members struct {
 	cfg   backend.Config
 	login *login
 
-	closing sync.WaitGroup // clients that were left
+	closing sync.WaitGroup // members that were left
 
-	mu      sync.Mutex       // guards the fields below
-	at      int              // index in hosts
-	current *clientv3.Client // of hosts[at]; nil until it is needed
+	mu      sync.Mutex // guards the fields below
+	at      int        // index in hosts
+	current *member    // hosts[at]; nil until it is needed
 	closed  bool
+}
+
+type member struct {
+	cli      *clientv3.Client
+	requests sync.WaitGroup // in flight
 }
 
 func (m *members) do(ctx context.Context, request request) error {
 	return retryUnsent(ctx, m.size(), func(ctx context.Context) error {
-		cli, err := m.client()
+		to, err := m.enter()
 		if err != nil {
 			return err
 		}
-		err = classify(m.login.do(ctx, cli, request))
-		if status.Code(err) == codes.Canceled && cli.Ctx().Err() != nil {
-			return errHungUp
-		}
+		defer to.requests.Done()
+		err = classify(m.login.do(ctx, to.cli, request))
 		if memberAtFault(err) && !errors.Is(ctx.Err(), context.Canceled) {
-			m.leave(cli, err)
+			m.leave(to, err)
 		}
 		return err
 	})
@@ -55,39 +56,57 @@ func memberAtFault(err error) bool {
 		!isAny(err, rpctypes.ErrLeaderChanged, rpctypes.ErrTooManyRequests, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision)
 }
 
-func (m *members) client() (*clientv3.Client, error) {
+// enter returns the current member, with one more request in flight.
+func (m *members) enter() (*member, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.closed {
 		return nil, errClosed
 	}
-	var err error
 	if m.current == nil {
-		m.current, err = newClient(m.hosts[m.at], m.cfg, m.login)
+		cli, err := newClient(m.hosts[m.at], m.cfg, m.login)
+		if err != nil {
+			return nil, err
+		}
+		m.current = &member{cli: cli}
 	}
-	return m.current, err
+	m.current.requests.Add(1)
+	return m.current, nil
 }
 
-// leave moves on from cli, unless another request has done so.
-func (m *members) leave(cli *clientv3.Client, cause error) {
+func (m *members) client() (*clientv3.Client, error) {
+	to, err := m.enter()
+	if err != nil {
+		return nil, err
+	}
+	to.requests.Done() // nobody waits for a watch
+	return to.cli, nil
+}
+
+// leave moves on from a member, unless another request has done so.
+func (m *members) leave(from *member, cause error) {
 	m.mu.Lock()
-	first := m.current == cli
+	first := m.current == from
 	if first {
 		m.hangUp()
 		m.at = (m.at + 1) % len(m.hosts)
 	}
 	m.mu.Unlock()
 	if first {
-		m.cfg.Logger.Debug("anylock: leaving an etcd member", "member", cli.Endpoints()[0], "error", cause)
+		m.cfg.Logger.Debug("anylock: leaving an etcd member", "member", from.cli.Endpoints()[0], "error", cause)
 	}
 }
 
-// hangUp closes the current client in the background, as that can take seconds
-// on a dead connection. m.mu is held.
+// hangUp ends the watches on the current member now, and the connection after
+// its requests, which may be only slow. m.mu is held.
 func (m *members) hangUp() {
-	if cli := m.current; cli != nil {
-		m.closing.Go(func() { _ = cli.Close() })
+	if old := m.current; old != nil {
 		m.current = nil
+		m.closing.Go(func() {
+			_ = old.cli.Watcher.Close()
+			old.requests.Wait()
+			_ = old.cli.Close()
+		})
 	}
 }
 

@@ -129,6 +129,25 @@ func TestHoldRidesOutRefusedDials(t *testing.T) {
 	f.outlast(borrowed)
 }
 
+func TestLeavingSparesRequestsInFlight(t *testing.T) {
+	f := shared(t)
+	c, l := f.connect()
+	hold := f.acquire(c, requestFor("job"))
+	l.Silence(link.Down)
+	released := make(chan error, 1)
+	go func() { released <- c.Release(f.ctx, hold) }()
+	f.eventually("the entry is deleted", func() bool { return len(f.entries("job")) == 0 })
+
+	ctx, cancel := context.WithTimeout(f.ctx, 50*time.Millisecond)
+	defer cancel()
+	_, err := c.Inspect(ctx, "job")
+	f.wantErr(err, backend.ErrUnavailable)
+	_, err = c.Inspect(ctx, "job") // on a new connection
+	f.wantErr(err, backend.ErrNotSent)
+	l.Heal()
+	f.must(<-released)
+}
+
 func TestHoldSurvivesARestart(t *testing.T) {
 	f := own(t, testserver.Etcd, testserver.WithAuth())
 	c, _ := f.connect()
