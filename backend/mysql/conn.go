@@ -43,9 +43,18 @@ func (dialect) Sever(any) {} // the driver's Close always closes the socket
 func (d dialect) Vet(ctx context.Context, db *sql.DB) (backend.Info, error) {
 	vars, err := variables(ctx, db, "read_only", "innodb_read_only", "wsrep_on", "innodb_flush_log_at_trx_commit",
 		"group_replication_group_name", "group_replication_single_primary_mode")
-	switch {
-	case err != nil:
+	if err != nil {
 		return backend.Info{}, err
+	}
+	info, err := d.judge(vars)
+	if err != nil || d.table == "" {
+		return info, err
+	}
+	return info, d.table.ensure(ctx, db)
+}
+
+func (d dialect) judge(vars map[string]string) (backend.Info, error) {
+	switch {
 	case isOn(vars["read_only"]) || isOn(vars["innodb_read_only"]):
 		return backend.Info{}, errReadOnly
 	case isOn(vars["wsrep_on"]):
@@ -64,12 +73,12 @@ func (d dialect) Vet(ctx context.Context, db *sql.DB) (backend.Info, error) {
 	} else {
 		info.Guarantees.DurableTokens = true
 	}
-	return info, d.table.ensure(ctx, db)
+	return info, nil
 }
 
 // variables reads server variables, leaving out those that the server lacks.
 func variables(ctx context.Context, db *sql.DB, names ...string) (map[string]string, error) {
-	rows, err := db.QueryContext(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('"+strings.Join(names, "','")+"')") //nolint:gosec // constants
+	rows, err := db.QueryContext(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('"+strings.Join(names, "','")+"')")
 	if err != nil {
 		return nil, err
 	}

@@ -56,3 +56,10 @@ func killHolder(ctx context.Context, db *sql.DB, name string) error {
 func TestConformance(t *testing.T) {
 	eachServer(t, func(t *testing.T, kind testserver.Kind) { conformance.Run(t, harness(t, kind)) })
 }
+
+func TestSoak(t *testing.T) {
+	eachServer(t, func(t *testing.T, kind testserver.Kind) {
+		t.Parallel()
+		conformance.Soak(t, harness(t, kind), conformance.SoakConfig{})
+	})
+}

@@ -29,17 +29,11 @@ func (s *session) Run(ctx context.Context, steps []pinned.Step) (int64, error) {
 	}
 	calls := make([]string, len(steps))
 	for i, step := range steps {
-		var test string
 		success := granted
-		switch step.Verb {
-		case pinned.Take:
-			test = call("pg_try_advisory_lock", step.Lock)
-		case pinned.Join:
-			test = "NOT EXISTS (SELECT FROM pg_locks WHERE " + about(step.Name) + " AND NOT granted)"
-		case pinned.Drop:
-			test, success = call("pg_advisory_unlock", step.Lock), freed
+		if step.Verb == pinned.Drop {
+			success = freed
 		}
-		calls[i] = "CASE WHEN " + test + " THEN '" + success + "' ELSE '" + refused + "' END"
+		calls[i] = "CASE WHEN " + perform(step) + " THEN '" + success + "' ELSE '" + refused + "' END"
 	}
 	// OFFSET keeps the planner from copying the calls to each use of r.
 	reply, err := s.guarded(ctx, "(SELECT r || CASE WHEN strpos(r, '"+granted+"') > 0 THEN "+drawToken+" ELSE '0' END"+
@@ -54,6 +48,22 @@ func (s *session) Run(ctx context.Context, steps []pinned.Step) (int64, error) {
 		steps[i].OK = reply[i] != refused[0]
 	}
 	return strconv.ParseInt(reply[len(steps):], 10, 64)
+}
+
+// perform returns an expression that does the step, and tells if it succeeded.
+func perform(step pinned.Step) string {
+	switch {
+	case step.Verb == pinned.Take:
+		return call("pg_try_advisory_lock", step.Lock)
+	case step.Verb == pinned.Join:
+		// The server would let a session that has the lock pass a waiting writer.
+		return fmt.Sprintf("(CASE WHEN EXISTS (SELECT FROM pg_locks WHERE %s AND NOT granted AND mode = 'ExclusiveLock') THEN false"+
+			" ELSE pg_try_advisory_lock_shared(%d, %d) END)", about(step.Name), seatClass(step.Name), step.Seat)
+	case step.Seat > 0:
+		return fmt.Sprintf("pg_advisory_unlock_shared(%d, %d)", seatClass(step.Name), step.Seat)
+	default:
+		return call("pg_advisory_unlock", step.Lock)
+	}
 }
 
 // call applies an advisory lock function, in the lock's mode.

@@ -37,3 +37,5 @@ func harness(t *testing.T) conformance.Harness {
 }
 
 func TestConformance(t *testing.T) { conformance.Run(t, harness(t)) }
+
+func TestSoak(t *testing.T) { conformance.Soak(t, harness(t), conformance.SoakConfig{}) }

@@ -18,3 +18,10 @@ func (dialect) Name(namespace, key string) string {
 	sum := sha256.Sum256([]byte(key))
 	return strconv.FormatInt(int64(binary.BigEndian.Uint64(sum[:])), 10)
 }
+
+// seatClass is the first half of the two-part locks that count a session's
+// further readers of a lock. It is large, unlike the numbers that people choose.
+func seatClass(name string) uint32 {
+	sum := sha256.Sum256([]byte(name))
+	return 1<<30 | binary.BigEndian.Uint32(sum[:])>>2
+}

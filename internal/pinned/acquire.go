@@ -18,17 +18,10 @@ func (c *conn) Acquire(ctx context.Context, req backend.Request) (backend.Grant,
 	if errors.Is(err, backend.ErrLocked) && !first {
 		err = c.blame(ctx, cl)
 	}
-	if errors.Is(err, backend.ErrLocked) || first && unsent(err) {
-		c.forget(cl)
+	if errors.Is(err, backend.ErrLocked) || first && errors.Is(err, backend.ErrNotSent) {
+		c.forget(cl) // no Release will follow
 	}
 	return grant, err
-}
-
-// unsent reports whether the core may take err to mean that there is nothing to
-// release.
-func unsent(err error) bool {
-	return err != nil && !errors.Is(err, backend.ErrLocked) &&
-		(errors.Is(err, backend.ErrNotSent) || !errors.Is(err, backend.ErrUnavailable))
 }
 
 // try asks for the lock once, or confirms a grant that cl already has.

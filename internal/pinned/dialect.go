@@ -60,7 +60,7 @@ type Session interface {
 	// Interrupt cuts short the Wait of the session with this id, if Waiting.
 	Interrupt(ctx context.Context, id string, lock Lock) error
 
-	// Holders lists the sessions that have the lock with this name.
+	// Holders lists the holds of the lock with this name.
 	Holders(ctx context.Context, name string) ([]Holder, error)
 
 	// Restore undoes Prepare.
@@ -82,10 +82,10 @@ const (
 	Take Verb = iota
 
 	// Join admits another reader to a shared lock that the session has, unless a
-	// writer waits. It does not take the lock again.
+	// writer waits. It takes a seat, not the lock again.
 	Join
 
-	// Drop frees a lock, if the session has it.
+	// Drop frees a lock or a seat, if the session has it.
 	Drop
 )
 
@@ -94,11 +94,15 @@ type Step struct {
 	Lock
 	Verb Verb
 
+	// Seat, if not zero, makes the step about a mark that counts a reader for
+	// Holders. A session with n readers of a lock has seats 1 to n-1.
+	Seat int
+
 	// OK is set by Run: the lock was granted, or was there to free.
 	OK bool
 }
 
-// A Holder is a session that has a lock.
+// A Holder is the session of one hold.
 type Holder struct {
 	// ID is as in Session.
 	ID string

@@ -72,6 +72,7 @@ func (p *pool) replaceMain() {
 		p.main = nil
 	} else if i := slices.IndexFunc(p.sessions, (*session).responsive); i >= 0 {
 		p.main = p.sessions[i]
+		p.signal()
 	}
 }
 

@@ -61,8 +61,8 @@ func (c *conn) Enqueue(ctx context.Context, req backend.Request) (backend.Grant,
 	switch {
 	case errors.Is(err, backend.ErrLocked) && !skipTry:
 		c.startWaiting(ctx, cl)
-	case first && unsent(err):
-		c.forget(cl)
+	case first && errors.Is(err, backend.ErrNotSent):
+		c.forget(cl) // no Release will follow
 	}
 	return grant, err
 }
@@ -182,9 +182,6 @@ func (c *conn) probe(ctx context.Context, cl *claim, w *wait) error {
 		waiting, err = s.Waiting(ctx, w.session.sql.ID(), cl.Lock)
 		return err
 	})
-	if errors.Is(err, backend.ErrNotSent) {
-		return backend.Unavailable(errors.New(err.Error())) // the wait was sent, and needs releasing
-	}
 	if err != nil || waiting || !arrived {
 		return err
 	}

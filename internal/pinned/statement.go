@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/anylock/anylock/backend"
@@ -132,19 +133,19 @@ func (s *session) plan(ops []*op) []Step {
 		if o.kind == opPing {
 			continue
 		}
-		var verb Verb
-		switch have := s.holds[o.claim.Name]; {
+		step := Step{Lock: o.claim.Lock}
+		switch have := s.holds[step.Name]; {
 		case o.kind == opAcquire && len(have) == 0:
-			verb = Take
-		case o.kind == opAcquire && o.claim.Shared && have[0].Shared:
-			verb = Join
-		case o.kind == opRelease && len(have) == 1 && have[0] == o.claim:
-			verb = Drop
+			step.Verb = Take
+		case o.kind == opAcquire && step.Shared && have[0].Shared:
+			step.Verb, step.Seat = Join, len(have)
+		case o.kind == opRelease && o.claim.session == s:
+			step.Verb, step.Seat = Drop, len(have)-1
 		default:
 			continue
 		}
 		o.step = len(steps)
-		steps = append(steps, Step{Lock: o.claim.Lock, Verb: verb})
+		steps = append(steps, step)
 	}
 	return steps
 }
@@ -166,7 +167,7 @@ func (s *session) settle(ops []*op, steps []Step, token int64, sent time.Time) {
 		case o.kind == opAcquire:
 			o.err = backend.ErrLocked
 		default:
-			if o.claim.session != s || o.step >= 0 && !steps[o.step].OK {
+			if o.step < 0 || !steps[o.step].OK {
 				o.err = backend.ErrLost
 			}
 			s.drop(o.claim)
@@ -197,11 +198,9 @@ func (s *session) settleFailed(o *op) {
 func (s *session) undo(steps []Step, cause error) bool {
 	err := cause
 	if !errors.Is(cause, ErrUnfit) {
-		var drops []Step
-		for _, step := range steps {
-			if step.Verb != Join {
-				drops = append(drops, Step{Lock: step.Lock, Verb: Drop})
-			}
+		drops := slices.Clone(steps)
+		for i := range drops {
+			drops[i].Verb = Drop
 		}
 		err = s.timed(func() error {
 			_, err := s.sql.Run(s.ctx, drops)

@@ -1,0 +1,177 @@
+package mysql
+
+import (
+	"bytes"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/internal/link"
+	"github.com/anylock/anylock/internal/pinned/sqltest"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+// edit returns the server's URL with changes.
+func edit(t *testing.T, s *testserver.Server, change func(*url.URL)) string {
+	u, err := url.Parse(s.URL)
+	sqltest.Check(t, err)
+	change(u)
+	return u.String()
+}
+
+func withParams(t *testing.T, s *testserver.Server, params string) string {
+	return edit(t, s, func(u *url.URL) { u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+params, "&") })
+}
+
+// openDB opens the application's own database, as root.
+func openDB(t *testing.T, s *testserver.Server, params string) *sql.DB {
+	cfg, err := mysql.ParseDSN("root@tcp(" + s.Nodes[0].Addr + ")/anylock?" + params)
+	sqltest.Check(t, err)
+	cfg.Logger = &mysql.NopLogger{}
+	connector, err := mysql.NewConnector(cfg)
+	sqltest.Check(t, err)
+	db := sql.OpenDB(connector)
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+func TestBadURLs(t *testing.T) {
+	const base = "mysql://app:s3cret@127.0.0.1:1/db"
+	for raw, word := range map[string]string{
+		"mysql://app:s3cret@127.0.0.1:1,127.0.0.1:2/db": "one host",
+		base + "?budget=0":          `"budget"`,
+		base + "?budget=many":       `"budget"`,
+		base + "?token_table=":      "token_table=anylock_tokens",
+		base + "?token_table=true":  "token_table=anylock_tokens",
+		base + "?token_table=a`b":   "token table's name",
+		base + "?parseTime=perhaps": `"parseTime"`,
+		base + "?strict=true":       `"strict"`,
+		base + "?a%20b=1":           `"a b"`,
+	} {
+		_ = sqltest.Refuses(t, raw, word)
+	}
+}
+
+func TestURLParameters(t *testing.T) {
+	eachServer(t, func(t *testing.T, kind testserver.Kind) {
+		s := testserver.Shared(t, kind)
+		c := sqltest.Open(t, withParams(t, s, "parseTime=true&charset=utf8mb4,utf8&loc=Etc/UTC&time_zone=%27%2B01:00%27&readTimeout=1ns&budget=2&ttl=1500ms"))
+		sqltest.Cycle(t, c, "parameters")
+		if c.TTL() != 2*time.Second || c.Guarantees().Ordered {
+			t.Errorf("the TTL is %v and the guarantees are %+v", c.TTL(), c.Guarantees())
+		}
+		_ = sqltest.Refuses(t, withParams(t, s, "sslmode=1&autocommit=1"), `unknown parameter "sslmode" in`)
+		_ = sqltest.Refuses(t, withParams(t, s, "pwd=s3cret+s3cret"), `unknown parameter "pwd"`)
+	})
+}
+
+func TestUserWithNoPrivileges(t *testing.T) {
+	eachServer(t, func(t *testing.T, kind testserver.Kind) {
+		s := testserver.Shared(t, kind)
+		user, password := "u"+rand.Text()[:8], `s3cret :/@?#%&(é)"`
+		sqltest.Exec(t, s.DB(t), "CREATE USER "+user+" IDENTIFIED BY '"+password+"'")
+		as := func(password string) string {
+			return edit(t, s, func(u *url.URL) { u.User, u.Path = url.UserPassword(user, password), "" })
+		}
+		if err := sqltest.Refuses(t, as("s3cret"), "Access denied"); errors.Is(err, anylock.ErrUnavailable) {
+			t.Errorf("a wrong password passes for an outage: %v", err)
+		}
+		_ = sqltest.Refuses(t, as(password)+"?token_table=anylock.tokens", "CREATE TABLE", "grant")
+		_ = sqltest.Refuses(t, as(password)+"?token_table=tokens", "name a database")
+
+		l := link.New()
+		t.Cleanup(l.Close)
+		a, b := sqltest.Open(t, as(password)), sqltest.Open(t, as(password), anylock.WithDialer(l.Dial))
+		held := sqltest.Lock(t, a, user)
+		if _, err := b.Lock(t.Context(), user, anylock.Wait(300*time.Millisecond)); !errors.Is(err, anylock.ErrLocked) {
+			t.Fatalf("a wait that ran out gave %v", err)
+		}
+		granted := sqltest.Ask(t, b, user)
+		sqltest.Says(t, b.Break(t.Context(), user), "from 127.0.0.1")
+		sqltest.Check(t, held.Unlock(t.Context()))
+		granted()
+		if l.Open() != l.Dials() {
+			t.Error("the user could not interrupt its own wait, and closed the connection")
+		}
+	})
+}
+
+func TestTLS(t *testing.T) {
+	s := testserver.New(t, testserver.MariaDB, testserver.WithTLS(), testserver.WithAuth())
+	sqltest.Cycle(t, sqltest.Open(t, s.URL), "k")
+	bare := edit(t, s, func(u *url.URL) { u.Scheme, u.RawQuery = "mysql", "" })
+	sqltest.Cycle(t, sqltest.Open(t, bare+"?tls=false", anylock.WithTLS(s.TLSConfig())), "k")
+
+	_ = sqltest.Refuses(t, bare, "Access denied")
+	if err := sqltest.Refuses(t, edit(t, s, func(u *url.URL) { u.RawQuery = "" }), "certificate"); errors.Is(err, anylock.ErrUnavailable) {
+		t.Errorf("an unknown authority passes for an outage: %v", err)
+	}
+	_, err := anylock.New(t.Context(), New(s.DB(t)), anylock.WithTLS(s.TLSConfig()))
+	sqltest.Says(t, err, "TLS")
+
+	plain := testserver.Shared(t, testserver.MariaDB)
+	_, err = anylock.Open(t.Context(), withParams(t, plain, "tls=preferred"), anylock.WithTLS(s.TLSConfig()))
+	if err == nil {
+		t.Error("WithTLS fell back to plain text")
+	}
+}
+
+func TestDriverLogsToTheLogger(t *testing.T) {
+	l := link.New()
+	t.Cleanup(l.Close)
+	var log bytes.Buffer
+	c := sqltest.Open(t, testserver.Shared(t, testserver.MariaDB).URL,
+		anylock.WithDialer(l.Dial), anylock.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	l.LoseReply()
+	sqltest.Cycle(t, c, "logged")
+	sqltest.Check(t, c.Close())
+	if !strings.Contains(log.String(), "mysql driver") {
+		t.Errorf("after a broken connection the log has %q", &log)
+	}
+}
+
+func TestWaitOutlastsTheApplicationsTimeouts(t *testing.T) {
+	eachServer(t, func(t *testing.T, kind testserver.Kind) {
+		s, namespace := testserver.Shared(t, kind), sqltest.Namespace()
+		admin := s.DB(t)
+		limit, value := "max_execution_time", "300"
+		if strings.Contains(sqltest.Value[string](t, admin, "SELECT VERSION()"), "MariaDB") {
+			limit, value = "max_statement_time", "0.3"
+		}
+		db := openDB(t, s, limit+"="+value+"&wait_timeout=777")
+		state := "SELECT CONCAT(@@wait_timeout, ' ', @@" + limit + ")"
+		before := sqltest.Value[string](t, db, state)
+
+		a, b := sqltest.Open(t, s.URL, namespace), sqltest.New(t, New(db), namespace)
+		held, granted := sqltest.Lock(t, a, "limits"), sqltest.Ask(t, b, "limits")
+		sqltest.Eventually(t, "one statement has waited for over a second", func() bool {
+			return sqltest.Value[bool](t, admin, "SELECT COUNT(*) FROM information_schema.processlist WHERE state = 'User lock' AND time >= 2")
+		})
+		sqltest.Check(t, held.Unlock(t.Context()))
+		sqltest.Check(t, granted().Unlock(t.Context()))
+		sqltest.Check(t, b.Close())
+		if db.Stats().Idle == 0 {
+			t.Error("no connection went back to the pool")
+		}
+		for range db.Stats().Idle {
+			if got := sqltest.Value[string](t, sqltest.Pin(t, db), state); got != before {
+				t.Errorf("a pooled connection has %q, and had %q", got, before)
+			}
+		}
+
+		// The driver breaks these waits, so the waiter has to queue again.
+		held = sqltest.Lock(t, a, "limits")
+		granted = sqltest.Ask(t, sqltest.New(t, New(openDB(t, s, "readTimeout=1s")), namespace), "limits")
+		time.Sleep(1500 * time.Millisecond)
+		sqltest.Check(t, held.Unlock(t.Context()))
+		granted()
+	})
+}

@@ -1,0 +1,15 @@
+package mysql_test
+
+import (
+	"testing"
+
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+// The examples need a server, so they have no output for go test to check. Each
+// ends the test binary if it fails.
+func TestExamples(t *testing.T) {
+	t.Setenv("MYSQL_DSN", "root@tcp("+testserver.Shared(t, testserver.MySQL).Nodes[0].Addr+")/anylock")
+	ExampleNew()
+	ExampleWithTokenTable()
+}

@@ -1,0 +1,122 @@
+package mysql
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/internal/pinned/sqltest"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+// These checks change the server, so they take turns on one of their own.
+func TestServer(t *testing.T) {
+	eachServer(t, func(t *testing.T, kind testserver.Kind) {
+		t.Parallel()
+		s := testserver.New(t, kind, testserver.WithArgs("--server-id=200")) // UUID_SHORT overflows int64
+		t.Run("ReadOnly", func(t *testing.T) { testReadOnly(t, s) })
+		t.Run("StartSecond", func(t *testing.T) { testStartSecond(t, s) })
+		t.Run("TokenTable", func(t *testing.T) { testTokenTable(t, s) })
+		t.Run("BlockedTokenTable", func(t *testing.T) { testBlockedTokenTable(t, s) })
+	})
+}
+
+func testReadOnly(t *testing.T, s *testserver.Server) {
+	db, c := s.DB(t), sqltest.Open(t, s.URL, anylock.WithTTL(4*time.Second))
+	held := sqltest.Lock(t, c, "k")
+	sqltest.Exec(t, db, "SET GLOBAL read_only = 1")
+
+	sqltest.Says(t, sqltest.Lost(t, held), "read-only")
+	used := sqltest.Value[bool](t, db, "SELECT IS_USED_LOCK('anylock:k') IS NOT NULL")
+	if !used && time.Now().Before(held.ValidUntil()) {
+		t.Error("the lock was freed before its holder had left")
+	}
+	_, err := c.TryLock(t.Context(), "other")
+	if sqltest.Says(t, err, "read-only"); !errors.Is(err, anylock.ErrUnavailable) {
+		t.Errorf("a try during a failover gave %v, want ErrUnavailable", err)
+	}
+	_ = sqltest.Refuses(t, s.URL, "read-only", "primary")
+
+	sqltest.Exec(t, db, "SET GLOBAL read_only = 0")
+	_ = held.Unlock(t.Context())
+	sqltest.Cycle(t, c, "k")
+}
+
+// The session's clock is fixed in the second when the server started.
+func testStartSecond(t *testing.T, s *testserver.Server) {
+	start := sqltest.Cycle(t, sqltest.Open(t, s.URL), "k") >> 24
+	db := openDB(t, s, fmt.Sprintf("timestamp=%d.25", start))
+	began := time.Now()
+	sqltest.Cycle(t, sqltest.New(t, New(db)), "k")
+	if took := time.Since(began); took < 750*time.Millisecond {
+		t.Errorf("a token was handed out after %v, with 750ms of the start second left", took)
+	}
+}
+
+func testTokenTable(t *testing.T, s *testserver.Server) {
+	plain := sqltest.Open(t, s.URL)
+	durable := sqltest.New(t, New(openDB(t, s, "autocommit=0"), WithTokenTable("tokens")))
+	if plain.Guarantees().DurableTokens || !durable.Guarantees().DurableTokens {
+		t.Errorf("the guarantees are %+v without the table and %+v with it", plain.Guarantees(), durable.Guarantees())
+	}
+	var last int64
+	rises := func(when string, token int64) {
+		t.Helper()
+		if token <= last {
+			t.Errorf("%s, token %d follows %d", when, token, last)
+		}
+		last = token
+	}
+	for _, c := range []*anylock.Client{plain, durable, plain, durable, durable, plain} {
+		rises("while clients move to the table", sqltest.Cycle(t, c, "k"))
+	}
+
+	// This is the row that a primary which started a day later would have left.
+	last += 86400 << 24
+	sqltest.Exec(t, s.DB(t), fmt.Sprint("UPDATE tokens SET token = ", last))
+	held := sqltest.Lock(t, durable, "k")
+	rises("after a failover", held.Token())
+	granted := sqltest.Ask(t, sqltest.Open(t, withParams(t, s, "token_table=anylock.tokens")), "k")
+	time.Sleep(200 * time.Millisecond)
+	sqltest.Check(t, held.Unlock(t.Context()))
+	held = granted()
+	rises("after a wait", held.Token())
+	sqltest.Check(t, held.Unlock(t.Context()))
+
+	sqltest.Check(t, s.Restart(t.Context()))
+	rises("after a crash", sqltest.Cycle(t, durable, "k"))
+}
+
+func testBlockedTokenTable(t *testing.T, s *testserver.Server) {
+	c := sqltest.Open(t, withParams(t, s, "token_table=blocked"))
+	held, admin := sqltest.Lock(t, c, "held"), sqltest.Pin(t, s.DB(t))
+	sqltest.Exec(t, admin, "LOCK TABLES blocked WRITE")
+	if _, err := c.TryLock(t.Context(), "k"); !errors.Is(err, anylock.ErrUnavailable) {
+		t.Errorf("a try that could get no token gave %v, want ErrUnavailable", err)
+	}
+	if !sqltest.Value[bool](t, admin, "SELECT IS_FREE_LOCK('anylock:k')") {
+		t.Error("a try that could get no token kept the lock")
+	}
+	sqltest.Exec(t, admin, "UNLOCK TABLES")
+	sqltest.Check(t, held.Unlock(t.Context()))
+}
+
+func TestClusters(t *testing.T) {
+	for _, c := range []struct {
+		vars   map[string]string
+		err    error
+		advice int
+	}{
+		{vars: map[string]string{"read_only": "OFF", "wsrep_on": "OFF"}},
+		{vars: map[string]string{"wsrep_on": "ON"}, err: errGalera},
+		{vars: map[string]string{"innodb_read_only": "ON"}, err: errReadOnly},
+		{vars: map[string]string{"group_replication_group_name": "g", "group_replication_single_primary_mode": "ON"}},
+		{vars: map[string]string{"group_replication_group_name": "g", "group_replication_single_primary_mode": "OFF"}, advice: 1},
+	} {
+		if info, err := (dialect{}).judge(c.vars); !errors.Is(err, c.err) || len(info.Advice) != c.advice {
+			t.Errorf("%v gave %v and advice %q", c.vars, err, info.Advice)
+		}
+	}
+}

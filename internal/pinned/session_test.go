@@ -1,0 +1,159 @@
+package pinned_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/internal/link"
+	"github.com/anylock/anylock/internal/pinned/sqltest"
+)
+
+// connection returns the server's id for the connection that holds key, from the
+// error with which Break declines.
+func connection(t *testing.T, c *anylock.Client, key string) string {
+	t.Helper()
+	err := c.Break(t.Context(), key)
+	_, holder, ok := strings.Cut(fmt.Sprint(err), "held by connection ")
+	if !ok || !errors.Is(err, errors.ErrUnsupported) {
+		t.Fatalf("Break gave %v, want ErrUnsupported with the connection", err)
+	}
+	return strings.Fields(holder)[0]
+}
+
+func TestKilledConnectionLosesAllItsHolds(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		c := sqltest.Open(t, s.URL, sqltest.Namespace(), quiet)
+		a, b := sqltest.Lock(t, c, "a"), sqltest.Lock(t, c, "b")
+		id := connection(t, c, "a")
+		sqltest.Exec(t, s.DB(t), fmt.Sprintf(s.kill, id))
+
+		if err := a.Unlock(t.Context()); !errors.Is(err, anylock.ErrLost) {
+			t.Errorf("Unlock on a killed connection gave %v, want ErrLost", err)
+		}
+		sqltest.Says(t, sqltest.Lost(t, b), "connection "+id) // long before a renewal
+		sqltest.Cycle(t, c, "a")
+	})
+}
+
+func TestLostReplyDoesNotFreeANeighbour(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		namespace, ttl := sqltest.Namespace(), anylock.WithTTL(3*time.Second)
+		a, l := s.linked(t, namespace, ttl)
+		b := sqltest.Open(t, s.URL, namespace)
+		held, granted := sqltest.Lock(t, a, "neighbour"), sqltest.Ask(t, b, "neighbour")
+
+		l.Silence(link.Down) // a close would still reach the server
+		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		defer cancel()
+		if _, err := a.TryLock(ctx, "k"); !errors.Is(err, anylock.ErrUnavailable) {
+			t.Fatalf("a try with no reply gave %v", err)
+		}
+		granted()
+		if left := time.Until(held.ValidUntil()); left > 0 {
+			t.Errorf("a rival was granted the neighbour %v before its ValidUntil", left)
+		}
+		sqltest.Cycle(t, b, "k")
+		l.Heal()
+	})
+}
+
+func TestLateReplyLeavesNoResidue(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		namespace := sqltest.Namespace()
+		a, l := s.linked(t, namespace)
+		b := sqltest.Open(t, s.URL, namespace)
+		held := sqltest.Lock(t, a, "neighbour")
+
+		l.Silence(link.Down)
+		ctx, cancel := context.WithCancel(t.Context())
+		failed := make(chan error)
+		go func() {
+			_, err := a.TryLock(ctx, "k")
+			failed <- err
+		}()
+		sqltest.Eventually(t, "the server grants the try", func() bool {
+			status, err := b.Inspect(ctx, "k")
+			return err == nil && len(status.Holders) == 1
+		})
+		cancel()
+		if <-failed == nil {
+			t.Fatal("a try with no reply succeeded")
+		}
+		l.Heal()
+
+		sqltest.Cycle(t, b, "k")
+		sqltest.Busy(t, b, "neighbour")
+		sqltest.Check(t, held.Unlock(t.Context()))
+	})
+}
+
+func TestStuckConnectionDoesNotStopTries(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		c, l := s.linked(t, sqltest.Namespace(), anylock.WithTTL(6*time.Second))
+		held := sqltest.Lock(t, c, "held")
+		l.Strand()
+		stuck := sqltest.Ask(t, c, "stuck")
+		time.Sleep(c.TTL() / 3)
+
+		sqltest.Cycle(t, c, "next")
+		if time.Now().After(held.ValidUntil()) {
+			t.Error("a try had to wait until the stuck connection was closed")
+		}
+		l.Heal()
+		stuck()
+	})
+}
+
+func TestDeadWaitingConnectionIsNoticed(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		namespace := sqltest.Namespace()
+		a := sqltest.Open(t, s.URL, namespace)
+		second := link.New()
+		t.Cleanup(second.Close)
+		var dials atomic.Int32
+		b := sqltest.Open(t, s.URL, namespace, anylock.WithTTL(3*time.Second),
+			anylock.WithDialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
+				if dials.Add(1) == 2 {
+					return second.Dial(ctx, network, addr)
+				}
+				return new(net.Dialer).DialContext(ctx, network, addr)
+			}))
+		held, granted := sqltest.Lock(t, a, "k"), sqltest.Ask(t, b, "k")
+		s.awaitWaiters(t, a, "k", 1)
+		if second.Open() != 1 {
+			t.Fatal("the waiter is not on the second connection")
+		}
+
+		second.Silence(link.Down) // the grant will never arrive
+		sqltest.Check(t, held.Unlock(t.Context()))
+		granted()
+		sqltest.Busy(t, a, "k")
+	})
+}
+
+func TestLongWaitKeepsItsConnectionAndGivesAFreshLease(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		const ttl = 2 * time.Second
+		namespace := sqltest.Namespace()
+		a := sqltest.Open(t, s.URL, namespace)
+		b, l := s.linked(t, namespace, anylock.WithTTL(ttl))
+		held, granted := sqltest.Lock(t, a, "k"), sqltest.Ask(t, b, "k")
+		time.Sleep(ttl * 3 / 2)
+		released := time.Now()
+		sqltest.Check(t, held.Unlock(t.Context()))
+
+		if until := granted().ValidUntil(); until.Before(released.Add(ttl/3)) || time.Until(until) > ttl {
+			t.Errorf("the lease is valid for %v after the release, with a TTL of %v", until.Sub(released), ttl)
+		}
+		if l.Dials() != 2 {
+			t.Errorf("the waiter used %d connections, want its main one and one to wait on", l.Dials())
+		}
+	})
+}
