@@ -17,11 +17,11 @@ func (c *conn) Inspect(ctx context.Context, key string) (backend.Status, error) 
 		return backend.Status{}, err
 	}
 	for _, h := range holders {
-		label := "connection " + h.ID
+		session := "connection " + h.ID
 		if h.Client != "" {
-			label += " from " + h.Client
+			session += " from " + h.Client
 		}
-		status.Holders = append(status.Holders, backend.Holder{Label: label, Shared: h.Shared})
+		status.Holders = append(status.Holders, backend.Holder{Session: session, Shared: h.Shared})
 	}
 	return status, nil
 }
@@ -36,11 +36,11 @@ func (c *conn) Break(ctx context.Context, key, _ string) error {
 	case len(status.Holders) == 0:
 		return fmt.Errorf("%w; nobody holds this one", refusal)
 	}
-	var labels []string
+	var sessions []string
 	for _, h := range status.Holders {
-		labels = append(labels, h.Label)
+		sessions = append(sessions, h.Session)
 	}
-	return fmt.Errorf("%w; this one is held by %s", refusal, strings.Join(labels, ", "))
+	return fmt.Errorf("%w; this one is held by %s", refusal, strings.Join(sessions, ", "))
 }
 
 func (c *conn) holders(ctx context.Context, name string) (holders []Holder, err error) {
