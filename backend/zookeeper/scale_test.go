@@ -35,8 +35,18 @@ func acquireAll(t *testing.T, conn backend.Conn, n int, key func(int) string) ([
 // Not parallel: it keeps the machine busy.
 func TestRenewTenThousand(t *testing.T) {
 	s := newSite(t, testserver.New(t, testserver.ZooKeeper, noFsync))
+	s.create(s.path("first"), "", 0)
 	conn, l := s.connect(10 * time.Minute)
-	key := func(i int) string { return fmt.Sprintf("%0100d", i) } // over 1 MB of paths
+	key := func(i int) string { return fmt.Sprintf("%0132d", i) } // nearly 2 MB of paths
+	// Made in bulk, the locks' znodes take a fraction of the time.
+	for first := 0; first < 10_000; first += 1000 {
+		var ops []any
+		for i := range 1000 {
+			ops = append(ops, &zk.CreateRequest{Path: s.path(key(first + i)), Acl: openACL})
+		}
+		_, err := s.zk.Multi(ops...)
+		must(t, err)
+	}
 	holds, errs := acquireAll(t, conn, 10_000, key)
 	must(t, errors.Join(errs...))
 
@@ -56,7 +66,7 @@ func TestRenewTenThousand(t *testing.T) {
 
 	// Beyond this, the session's end would be a transaction too big for the server.
 	var err error
-	for i := 0; err == nil && i < 2000; i++ {
+	for i := 0; err == nil && i < 100; i++ {
 		_, err = conn.Acquire(t.Context(), backend.Request{Key: fmt.Sprintf("%0255d", i), ID: fmt.Sprint("X", i)})
 	}
 	if err == nil || !strings.Contains(err.Error(), "several clients") {
