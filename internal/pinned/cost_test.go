@@ -1,14 +1,18 @@
 package pinned_test
 
 import (
+	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend"
 	"github.com/anylock/anylock/internal/link"
 	"github.com/anylock/anylock/internal/pinned/sqltest"
 )
@@ -64,36 +68,60 @@ func TestHandOverCostsTheWaiterNoRequest(t *testing.T) {
 	})
 }
 
+// connect returns the backend's Conn, for tests that make the core's calls.
+func (s server) connect(t *testing.T) (backend.Conn, *link.Link) {
+	l := link.New()
+	t.Cleanup(l.Close)
+	u, err := backend.ParseURL(s.URL)
+	sqltest.Check(t, err)
+	b, err := u.Scheme.Open(u)
+	sqltest.Check(t, err)
+	c, err := b.Connect(t.Context(), backend.Config{
+		Namespace: rand.Text()[:8], TTL: time.Hour, Dial: l.Dial,
+		Logger: slog.New(slog.DiscardHandler), Lost: func(string, error) {},
+	})
+	sqltest.Check(t, err)
+	t.Cleanup(func() { _ = c.Close(context.Background()) })
+	return c, l
+}
+
 func TestManyHoldsShareStatements(t *testing.T) {
 	eachServer(t, func(t *testing.T, s server) {
-		const holds = 10_000
-		c, l := s.linked(t, sqltest.Namespace(), anylock.WithTTL(8*time.Second))
-		leases := make([]*anylock.Lease, holds)
-		each := func(f func(i int) error) {
+		c, l := s.connect(t)
+		holds := make([]backend.Hold, 10_000)
+		each := func(f func(h *backend.Hold, i int) error) {
+			const workers = 100
+			before := l.Requests()
 			var group errgroup.Group
-			group.SetLimit(200)
-			for i := range holds {
-				group.Go(func() error { return f(i) })
+			for w := range workers {
+				group.Go(func() (err error) {
+					for i := w; i < len(holds) && err == nil; i += workers {
+						err = f(&holds[i], i)
+					}
+					return err
+				})
 			}
 			sqltest.Check(t, group.Wait())
+			if n := l.Requests() - before; n > len(holds)/2 {
+				t.Errorf("%d concurrent calls took %d requests", len(holds), n)
+			}
 		}
-		each(func(i int) (err error) {
-			leases[i], err = c.TryLock(t.Context(), fmt.Sprint(i))
+		each(func(h *backend.Hold, i int) error {
+			h.Key, h.ID = fmt.Sprint(i), fmt.Sprint(i)
+			_, err := c.Acquire(t.Context(), h.Request)
 			return err
 		})
-		before := l.Requests()
-		if before > holds/2 {
-			t.Errorf("%d concurrent tries took %d requests", holds, before)
-		}
 
-		old := time.Now().Add(c.TTL())
-		for _, lease := range leases {
-			sqltest.Eventually(t, "every hold is renewed", func() bool { return lease.ValidUntil().After(old) })
+		before, sent := l.Requests(), time.Now()
+		for _, r := range c.Renew(t.Context(), holds) {
+			if r.Err != nil || r.ValidUntil.Before(sent.Add(time.Hour)) {
+				t.Fatalf("a renewal gave %+v", r)
+			}
 		}
-		if n := l.Requests() - before; n > 10 || l.Open() > 2 {
-			t.Errorf("renewing %d holds took %d requests on %d connections", holds, n, l.Open())
+		if n := l.Requests() - before; n != 1 || l.Open() != 1 {
+			t.Errorf("renewing %d holds took %d requests on %d connections", len(holds), n, l.Open())
 		}
-		each(func(i int) error { return leases[i].Unlock(t.Context()) })
+		each(func(h *backend.Hold, _ int) error { return c.Release(t.Context(), *h) })
 	})
 }
 

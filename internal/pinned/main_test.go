@@ -2,6 +2,7 @@ package pinned_test
 
 import (
 	"database/sql"
+	"strings"
 	"testing"
 
 	"github.com/anylock/anylock/backend"
@@ -15,6 +16,7 @@ func TestMain(m *testing.M) { testserver.Main(m) }
 // A server is a real one, with the SQL that tests need to look into it.
 type server struct {
 	*testserver.Server
+	URL     string
 	backend func(db *sql.DB, budget int) backend.Backend
 
 	state   string // a session's settings and number of locks, as text
@@ -41,6 +43,9 @@ func eachServer(t *testing.T, test func(*testing.T, server)) {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			s.Server = testserver.Shared(t, kind)
+			if s.URL = s.Server.URL; kind == testserver.Postgres && !strings.Contains(s.URL, "?") {
+				s.URL += "?sslmode=disable" // or pgx dials twice for each connection
+			}
 			test(t, s)
 		})
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend"
 	"github.com/anylock/anylock/internal/link"
 	"github.com/anylock/anylock/internal/pinned/sqltest"
 )
@@ -127,7 +128,7 @@ func TestDeadWaitingConnectionIsNoticed(t *testing.T) {
 			}))
 		held, granted := sqltest.Lock(t, a, "k"), sqltest.Ask(t, b, "k")
 		s.awaitWaiters(t, a, "k", 1)
-		if second.Open() != 1 {
+		if second.Open() != 1 || dials.Load() != 2 {
 			t.Fatal("the waiter is not on the second connection")
 		}
 
@@ -155,5 +156,36 @@ func TestLongWaitKeepsItsConnectionAndGivesAFreshLease(t *testing.T) {
 		if l.Dials() != 2 {
 			t.Errorf("the waiter used %d connections, want its main one and one to wait on", l.Dials())
 		}
+	})
+}
+
+func TestIDsOfOneSessionExcludeEachOther(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		c, _ := s.connect(t)
+		a, b := backend.Request{Key: "k", ID: "A"}, backend.Request{Key: "k", ID: "B"}
+		acquire := func(req backend.Request, want error) {
+			t.Helper()
+			if _, err := c.Acquire(t.Context(), req); !errors.Is(err, want) {
+				t.Fatalf("Acquire of %s gave %v, want %v", req.ID, err, want)
+			}
+		}
+		release := func(req backend.Request, want error) {
+			t.Helper()
+			if err := c.Release(t.Context(), backend.Hold{Request: req}); !errors.Is(err, want) {
+				t.Fatalf("Release of %s gave %v, want %v", req.ID, err, want)
+			}
+		}
+		acquire(a, nil)
+		acquire(a, nil) // a repeat must not count twice on the server
+		acquire(b, backend.ErrLocked)
+		release(b, backend.ErrLost)
+		release(a, nil)
+		status, err := c.(backend.Inspector).Inspect(t.Context(), "k")
+		if err != nil || len(status.Holders) != 0 {
+			t.Fatalf("after the release, the status is %+v, %v", status, err)
+		}
+		acquire(b, nil)
+		release(a, backend.ErrLost)
+		acquire(a, backend.ErrLocked)
 	})
 }
