@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -52,7 +53,9 @@ func TestConformance(t *testing.T) {
 }
 
 func TestConformanceCluster(t *testing.T) {
-	conformance.Run(t, harness(testserver.New(t, testserver.EtcdCluster)))
+	h := harness(testserver.New(t, testserver.EtcdCluster))
+	h.TTL = 4 * time.Second // three servers share the machine, and every write waits for two
+	conformance.Run(t, h)
 }
 
 func TestSoak(t *testing.T) {

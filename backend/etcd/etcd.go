@@ -28,14 +28,12 @@ import (
 // The dialer, TLS, credentials and logging are those of cli. If its KV, Watcher
 // and Lease are wrapped by package namespace, the locks are under that prefix.
 func New(cli *clientv3.Client) backend.Backend {
-	return borrowed{cli}
+	return appClient{cli}
 }
 
-type borrowed struct{ cli *clientv3.Client }
-
-func (b borrowed) Connect(ctx context.Context, cfg backend.Config) (backend.Conn, error) {
-	if b.cli == nil || b.cli.KV == nil || b.cli.Lease == nil || b.cli.Watcher == nil {
+func (a appClient) Connect(ctx context.Context, cfg backend.Config) (backend.Conn, error) {
+	if a.cli == nil || a.cli.KV == nil || a.cli.Lease == nil || a.cli.Watcher == nil {
 		return nil, errors.New("etcd.New was given a nil or empty client: pass one from clientv3.New, or use anylock.Open with an etcd:// URL")
 	}
-	return connect(ctx, cfg, appClient{b.cli})
+	return connect(ctx, cfg, a)
 }
