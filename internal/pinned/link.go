@@ -74,8 +74,8 @@ func onlyRow(rows driver.Rows) ([]string, error) {
 		}
 	}
 	// A statement can still fail after its row, when it commits.
-	switch err := rows.Next(values); err { //nolint:errorlint // a wrapped EOF is a broken connection
-	case io.EOF:
+	switch err := rows.Next(values); err {
+	case io.EOF: //nolint:errorlint // a wrapped one is a broken connection
 		return row, nil
 	case nil:
 		return nil, errors.New("the server returned more than one row")
