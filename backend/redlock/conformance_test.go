@@ -40,3 +40,17 @@ func upFor(ctx context.Context, s *testserver.Server, seconds int) error {
 		}
 	})
 }
+
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	s := testserver.New(t, testserver.Redlock)
+	rt.Must(t, upFor(t.Context(), s, 3))
+	conformance.Soak(t, rt.Harness(s), conformance.SoakConfig{})
+}
+
+func TestSoakWithNodeKilled(t *testing.T) {
+	t.Parallel()
+	s := testserver.New(t, testserver.Redlock)
+	rt.Must(t, upFor(t.Context(), s, 3))
+	rt.SoakAndKill(t, s)
+}

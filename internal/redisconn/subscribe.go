@@ -25,6 +25,7 @@ type Subscription struct {
 
 	refused atomic.Bool
 	start   sync.Once
+	wanted  chan struct{}
 	stop    context.CancelFunc
 	done    chan struct{}
 }
@@ -32,7 +33,7 @@ type Subscription struct {
 // Subscription returns one that passes each message of channel to notify, which
 // must not block. It passes "" whenever messages may have been missed.
 func (s *Store) Subscription(channel string, notify func(payload string)) *Subscription {
-	return &Subscription{
+	sub := &Subscription{
 		channel: channel,
 		ttl:     s.TTL,
 		// A cluster sends every message to every node, so any that is up will do.
@@ -40,26 +41,33 @@ func (s *Store) Subscription(channel string, notify func(payload string)) *Subsc
 		notify: notify,
 		failed: s.topology.doubt,
 	}
+	sub.launch()
+	return sub
+}
+
+// launch starts the goroutine now, so that it is the client's and does not keep
+// the profiler labels of whichever caller waits first.
+func (s *Subscription) launch() {
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop, s.wanted, s.done = stop, make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(s.done)
+		select {
+		case <-s.wanted:
+			s.keep(ctx)
+		case <-ctx.Done():
+		}
+	}()
 }
 
 // Start connects in the background, the first time that it is called.
-func (s *Subscription) Start() {
-	s.start.Do(func() {
-		ctx, stop := context.WithCancel(context.Background())
-		s.stop, s.done = stop, make(chan struct{})
-		go s.keep(ctx)
-	})
-}
+func (s *Subscription) Start() { s.start.Do(func() { close(s.wanted) }) }
 
 // Refused reports that the server does not let this user subscribe.
 func (s *Subscription) Refused() bool { return s.refused.Load() }
 
 // Close stops listening, and waits for that until ctx ends.
 func (s *Subscription) Close(ctx context.Context) {
-	s.start.Do(func() {})
-	if s.stop == nil {
-		return
-	}
 	s.stop()
 	select {
 	case <-s.done:
@@ -68,7 +76,6 @@ func (s *Subscription) Close(ctx context.Context) {
 }
 
 func (s *Subscription) keep(ctx context.Context) {
-	defer close(s.done)
 	pause := retryPause
 	for {
 		began := time.Now()

@@ -91,6 +91,7 @@ func Sentinel(u *backend.URL) (Source, error) {
 			notify:  func(string) { s.doubt() },
 			failed:  s.doubt,
 		}
+		s.switches.launch()
 		return s
 	}}, nil
 }

@@ -2,6 +2,8 @@ package redistest
 
 import (
 	"context"
+	"slices"
+	"testing"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -25,17 +27,34 @@ func Harness(s *testserver.Server) conformance.Harness {
 				return err
 			})
 		},
-		Stored: func(ctx context.Context, namespace string) (n int, err error) {
-			err = EachPrimary(ctx, s, func(rdb *goredis.Client) error {
+		Stored: func(ctx context.Context, namespace string) (int, error) {
+			var names []string // one that is on every node of a Redlock counts once
+			err := EachPrimary(ctx, s, func(rdb *goredis.Client) error {
 				keys, err := rdb.Keys(ctx, "*"+namespace+":*").Result()
 				if err != nil {
 					return err
 				}
 				channels, err := rdb.PubSubChannels(ctx, namespace+":*").Result()
-				n += len(keys) + len(channels)
+				names = slices.Concat(names, keys, channels)
 				return err
 			})
-			return n, err
+			slices.Sort(names)
+			return len(slices.Compact(names)), err
 		},
 	}
+}
+
+// SoakAndKill soaks s, and halfway kills a primary for good.
+func SoakAndKill(t *testing.T, s *testserver.Server) {
+	t.Helper()
+	survivors := &testserver.Server{URL: s.URL, Nodes: s.Nodes} // for the hooks, which need only addresses
+	conformance.Soak(t, Harness(survivors), conformance.SoakConfig{Disturb: func(ctx context.Context) error {
+		primary, err := s.Leader(ctx)
+		if err != nil {
+			return err
+		}
+		primary.Kill()
+		survivors.Nodes = slices.DeleteFunc(slices.Clone(s.Nodes), func(n *testserver.Node) bool { return n == primary })
+		return s.Ready(ctx)
+	}})
 }
