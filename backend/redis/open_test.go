@@ -36,9 +36,9 @@ func TestBadURLs(t *testing.T) {
 		return nil, errors.New("a bad URL was dialled")
 	})
 	for url, want := range map[string]string{
-		"redis://:hunter2@h/zero":                       "database number",
-		"redis://h/-1":                                  "database number",
-		"redis://a,b":                                   "redis+cluster://",
+		"redis://:hunter2@h/zero": "database number",
+		"redis://h/-1":            "database number",
+		"redis://a,b":             "redis+cluster://",
 		"redis://:hunter2@h?pool_sise=3&b=hunter2":      `"b", "pool_sise"`,
 		"redis://:hunter2@h?dial_timeout=soon":          "dial_timeout",
 		"redis://h?pool_size=99999999999":               "out of range",

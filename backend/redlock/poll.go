@@ -36,7 +36,8 @@ func never() bool { return false }
 
 // wait gathers answers until they are enough, all are in, or ctx ends.
 func (p *poll[T]) wait(ctx context.Context, enough func() bool) {
-	for !enough() && p.next(ctx, nil) {
+	for more := true; more && !enough(); {
+		more = p.next(ctx, nil)
 	}
 }
 
@@ -49,7 +50,8 @@ func (p *poll[T]) waitBriefly(ctx context.Context, enough func() bool) {
 	}
 	expected := func(n *node) bool { return p.find(n) == nil && !n.silent() }
 	late := time.After(patience(p.conn.ttl))
-	for !enough() && (len(p.replies) > 0 || slices.ContainsFunc(p.conn.nodes, expected)) && p.next(ctx, late) {
+	for more := true; more && !enough(); {
+		more = (len(p.replies) > 0 || slices.ContainsFunc(p.conn.nodes, expected)) && p.next(ctx, late)
 	}
 }
 
