@@ -73,8 +73,7 @@ func inspectShowsTheHolder(ctx context.Context, t *trial) error {
 }
 
 // A label comes back as it was given, or not at all, from a grant that was
-// waited for as from one that was not. A store that does not even know the hold's
-// id may describe the holder in its own words, such as by its connection.
+// waited for as from one that was not.
 func labelsStayText(ctx context.Context, t *trial) error {
 	var lease *anylock.Lease
 	for i, label := range []string{"a b:c|d,e/f", `'); -- "]] \ %s {x} 🔒`, "two\nlines\x00\t", strings.Repeat("x", backend.MaxLabelLen)} {
@@ -94,7 +93,7 @@ func labelsStayText(ctx context.Context, t *trial) error {
 		}
 		switch holder := status.Holders[0]; {
 		case holder.Label == label:
-		case holder.Label == "" || holder.ID == "":
+		case holder.Label == "":
 			t.note = "the store does not keep labels"
 		default:
 			return fmt.Errorf("the label %q came back as %q", label, holder.Label)

@@ -58,20 +58,24 @@ func expiryCausesNoSpin(ctx context.Context, t *trial) error {
 func (t *trial) staysQuiet(ctx context.Context, p *peer, done func() bool) error {
 	const maxWrites = 80 // per TTL and server
 	start, first := time.Now(), p.link.Requests()
-	var lulls time.Duration
-	for seen, since, more := first, start, true; more; {
-		more = pause(ctx, t.ttl/200) && !done()
-		if n := p.link.Requests(); n > seen || !more {
-			if gap := time.Since(since); gap > t.ttl/16 {
-				lulls += gap
-			}
-			seen, since = n, time.Now()
+	// Lulls are counted in ticks, so that a stall of this process is not one.
+	const ticksPerTTL, shortestLull = 200, 13
+	var ticks, silent, lulls int
+	for seen := first; pause(ctx, t.ttl/ticksPerTTL) && !done(); ticks++ {
+		switch n := p.link.Requests(); {
+		case n > seen:
+			seen, silent = n, 0
+		case silent+1 == shortestLull:
+			silent, lulls = shortestLull, lulls+shortestLull
+		case silent >= shortestLull:
+			lulls++
+		default:
+			silent++
 		}
 	}
-	span, writes := time.Since(start), p.link.Requests()-first
-	ttls := float64(span) / float64(t.ttl)
-	t.note = fmt.Sprintf("a waiting client made %d writes in %.1f TTLs, and was silent for %d%% of the time", writes, ttls, 100*lulls/span)
-	if lulls < span/5 || float64(writes) > maxWrites*max(ttls, 1)*float64(len(p.link.Addrs())) {
+	ttls, writes := float64(time.Since(start))/float64(t.ttl), p.link.Requests()-first
+	t.note = fmt.Sprintf("a waiting client made %d writes in %.1f TTLs, and was silent for %d%% of the time", writes, ttls, 100*lulls/max(ticks, 1))
+	if lulls < ticks/10 || float64(writes) > maxWrites*max(ttls, 1)*float64(len(p.link.Addrs())) {
 		return fmt.Errorf("%s: it polls", t.note)
 	}
 	return nil

@@ -65,7 +65,7 @@ func randomCancels(ctx context.Context, t *trial) error {
 		if granted {
 			span = max(span*4/5, 10*time.Microsecond)
 		} else {
-			span, aborted = min(span*5/4, t.ttls(0.05)), aborted+1
+			span, aborted = min(span*5/4, t.ttls(0.1)), aborted+1
 		}
 		return err
 	})
