@@ -91,12 +91,12 @@ func labelsStayText(ctx context.Context, t *trial) error {
 		if err != nil {
 			return err
 		}
-		switch holder := status.Holders[0]; {
-		case holder.Label == label:
-		case holder.Label == "":
+		switch got := status.Holders[0].Label; got {
+		case label:
+		case "":
 			t.note = "the store does not keep labels"
 		default:
-			return fmt.Errorf("the label %q came back as %q", label, holder.Label)
+			return fmt.Errorf("the label %q came back as %q", label, got)
 		}
 	}
 	return unlock(ctx, lease)
