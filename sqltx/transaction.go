@@ -45,13 +45,14 @@ func (t *transaction) run(ctx context.Context, db *sql.DB, options sql.TxOptions
 	t.tx, t.level = tx, options.Isolation
 
 	// The next holder needs our rows, even if fn is slow to notice that it must stop.
-	rollback := sync.OnceValue(tx.Rollback)
-	disarm := context.AfterFunc(ctx, func() { _ = rollback() })
+	ended := make(chan error, 1)
+	doomed, rollback := context.WithCancel(ctx)
+	disarm := context.AfterFunc(doomed, func() { ended <- tx.Rollback() })
 	defer func() {
-		disarm()
+		rollback()
 		if !t.commitSent {
-			_ = t.close()
-			_ = await(ctx, rollback) // if it fails, the server rolls back as the connection ends
+			_ = t.close()         // in case fn panicked
+			_ = await(ctx, ended) // if it fails, the server rolls back as the connection ends
 		}
 	}()
 
@@ -59,21 +60,19 @@ func (t *transaction) run(ctx context.Context, db *sql.DB, options sql.TxOptions
 	if spoiled := t.close(); err == nil {
 		err = spoiled
 	}
-	disarm()
 	// Err looks at the clock, and so sees a loss that no timer has reported yet.
-	if err != nil || ctx.Err() != nil {
+	if err != nil || ctx.Err() != nil || !disarm() {
 		return withCause(ctx, err)
 	}
 	t.commitSent = true
-	t.commitErr = commitError(await(ctx, tx.Commit))
+	go func() { ended <- tx.Commit() }()
+	t.commitErr = commitError(await(ctx, ended))
 	return t.commitErr
 }
 
-// await returns the result of end, unless that is still out a while after ctx
-// has ended. Some drivers then stay in end until their connection times out.
-func await(ctx context.Context, end func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- end() }()
+// await returns the answer to a commit or rollback, unless that is still out a
+// while after ctx has ended. Some drivers wait on until their connection fails.
+func await(ctx context.Context, done <-chan error) error {
 	select {
 	case err := <-done:
 		return err

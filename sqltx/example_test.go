@@ -1,0 +1,153 @@
+package sqltx_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/sqltx"
+)
+
+func Example() {
+	ctx := context.Background()
+	db := sql.OpenDB(printingDB{}) // any database
+	defer db.Close()
+	client, err := anylock.Open(ctx, "mem://bank") // any store
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	txs := sqltx.New(db, client)
+	err = txs.Do(ctx, "account:42", func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, "UPDATE accounts SET balance = balance + 500 WHERE id = 42")
+		return err
+	}, anylock.Wait(3*time.Second))
+
+	switch {
+	case err == nil:
+		fmt.Println("deposited")
+	case errors.Is(err, sqltx.ErrCommitUnknown):
+		fmt.Println("look at the account before trying again")
+	default:
+		fmt.Println("nothing was deposited:", err)
+	}
+	// Output:
+	// BEGIN Read Committed
+	// UPDATE accounts SET balance = balance + 500 WHERE id = 42
+	// COMMIT
+	// deposited
+}
+
+// A nested call joins the transaction, and its locks last until the commit.
+func ExampleRunner_DoAll() {
+	ctx := context.Background()
+	db := sql.OpenDB(printingDB{})
+	defer db.Close()
+	client, err := anylock.Open(ctx, "mem://board")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	txs := sqltx.New(db, client)
+	err = txs.Do(ctx, "card:7", func(ctx context.Context, _ *sql.Tx) error {
+		columns := []string{"column:todo", "column:done"} // say, from a first read
+		return txs.DoAll(ctx, columns, func(ctx context.Context, tx *sql.Tx) error {
+			_, err := tx.ExecContext(ctx, "UPDATE cards SET col = 'done' WHERE id = 7")
+			return err
+		})
+	})
+	fmt.Println(err)
+	// Output:
+	// BEGIN Read Committed
+	// UPDATE cards SET col = 'done' WHERE id = 7
+	// COMMIT
+	// <nil>
+}
+
+func ExampleWithIsolation() {
+	ctx := context.Background()
+	db := sql.OpenDB(printingDB{})
+	defer db.Close()
+	client, err := anylock.Open(ctx, "mem://report")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	txs := sqltx.New(db, client, sqltx.WithIsolation(sql.LevelRepeatableRead))
+	err = txs.Do(ctx, "early", func(ctx context.Context, _ *sql.Tx) error {
+		_, err := client.Lock(ctx, "late")
+		return err
+	})
+	fmt.Println(errors.Is(err, sqltx.ErrLateLock))
+	// Output:
+	// BEGIN Repeatable Read
+	// ROLLBACK
+	// true
+}
+
+func ExampleNewFence() {
+	ctx := context.Background()
+	db := sql.OpenDB(printingDB{})
+	defer db.Close()
+	client, err := anylock.Open(ctx, "mem://bank")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	fence, err := sqltx.NewFence(sqltx.Postgres, "fence_redis")
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := db.ExecContext(ctx, fence.Schema()); err != nil { // or in a migration
+		log.Fatal(err)
+	}
+	txs := sqltx.New(db, client, sqltx.WithFence(fence))
+
+	fmt.Println(txs.Do(ctx, "account:42", func(context.Context, *sql.Tx) error { return nil }))
+	// Output:
+	// CREATE TABLE IF NOT EXISTS "fence_redis" (lock_key BYTEA NOT NULL PRIMARY KEY, token BIGINT NOT NULL)
+	// BEGIN Read Committed
+	// INSERT INTO "fence_redis" AS fence (lock_key, token) VALUES (decode($1, 'hex'), $2) ON CONFLICT (lock_key) DO UPDATE SET token = GREATEST(fence.token, EXCLUDED.token) RETURNING token
+	// COMMIT
+	// <nil>
+}
+
+// With a transaction that the caller begins and ends.
+func ExampleFence_Check() {
+	ctx := context.Background()
+	db := sql.OpenDB(printingDB{})
+	defer db.Close()
+	client, err := anylock.Open(ctx, "mem://bank")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	fence, err := sqltx.NewFence(sqltx.Postgres, "fence")
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	fmt.Println(anylock.Do(ctx, client, "account:42", func(ctx context.Context) error {
+		tx, err := db.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		if err := fence.Check(ctx, tx, anylock.LeaseFrom(ctx, "account:42")); err != nil {
+			return errors.Join(err, tx.Rollback())
+		}
+		return tx.Commit()
+	}))
+	// Output:
+	// BEGIN Default
+	// INSERT INTO "fence" AS fence (lock_key, token) VALUES (decode($1, 'hex'), $2) ON CONFLICT (lock_key) DO UPDATE SET token = GREATEST(fence.token, EXCLUDED.token) RETURNING token
+	// COMMIT
+	// <nil>
+}
