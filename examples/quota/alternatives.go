@@ -39,16 +39,16 @@ func (r *replica) withRowLock(ctx context.Context, c call) error {
 // version. A missing row has none.
 func (r *replica) withVersion(ctx context.Context, c call) error {
 	return r.transact(ctx, func(tx *sql.Tx) error {
-		var version int
-		err := tx.QueryRowContext(ctx, r.db.SQL(selectCalls), c.client, c.day).Scan(&version)
+		var id, version int
+		err := tx.QueryRowContext(ctx, r.db.SQL(selectCalls), c.client, c.day).Scan(&id, &version)
 		switch {
 		case errors.Is(err, sql.ErrNoRows):
 			return r.insert(ctx, tx, c)
 		case err != nil:
 			return err
 		}
-		const update = "UPDATE anylock_example_quota SET calls = calls + 1 WHERE client = ? AND day = ? AND calls = ?"
-		result, err := tx.ExecContext(ctx, r.db.SQL(update), c.client, c.day, version)
+		const update = "UPDATE anylock_example_quota SET calls = calls + 1 WHERE id = ? AND calls = ?"
+		result, err := tx.ExecContext(ctx, r.db.SQL(update), id, version)
 		if err != nil {
 			return err
 		}

@@ -16,20 +16,20 @@ func (r *replica) withAnylock(ctx context.Context, c call) error {
 	})
 }
 
-const selectCalls = "SELECT calls FROM anylock_example_quota WHERE client = ? AND day = ?"
+const selectCalls = "SELECT id, calls FROM anylock_example_quota WHERE client = ? AND day = ? ORDER BY id LIMIT 1"
 
 // count reads, decides and writes, which is right only for one caller at a time.
 func (r *replica) count(ctx context.Context, tx *sql.Tx, c call, query string) error {
-	var calls int
-	err := tx.QueryRowContext(ctx, r.db.SQL(query), c.client, c.day).Scan(&calls)
+	var id, calls int
+	err := tx.QueryRowContext(ctx, r.db.SQL(query), c.client, c.day).Scan(&id, &calls)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return r.insert(ctx, tx, c)
 	case err != nil:
 		return err
 	}
-	const update = "UPDATE anylock_example_quota SET calls = ? WHERE client = ? AND day = ?"
-	if _, err := tx.ExecContext(ctx, r.db.SQL(update), calls+1, c.client, c.day); err != nil {
+	const update = "UPDATE anylock_example_quota SET calls = ? WHERE id = ?"
+	if _, err := tx.ExecContext(ctx, r.db.SQL(update), calls+1, id); err != nil {
 		return err
 	}
 	return c.serve()

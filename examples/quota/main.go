@@ -104,7 +104,7 @@ func run(ctx context.Context, store, data string, ways []way) error {
 // try makes all the calls of a new day at once, and prints the result.
 func try(ctx context.Context, replicas []*replica, w way, failing int) error {
 	db := replicas[0].db
-	if err := db.Recreate(ctx, "anylock_example_quota", "client VARCHAR(40), day CHAR(10), calls INT"+w.constraint); err != nil {
+	if err := db.Recreate(ctx, "anylock_example_quota", "id SERIAL PRIMARY KEY, client VARCHAR(40), day CHAR(10), calls INT"+w.constraint); err != nil {
 		return err
 	}
 	var (
