@@ -77,7 +77,7 @@ func TestMigrationsRunOnce(t *testing.T) {
 	var group errgroup.Group
 	for range 3 {
 		group.Go(func() error {
-			client, err := anylock.Open(t.Context(), server.URL)
+			client, err := anylock.Open(t.Context(), server.URL, anylock.WithTTL(3*time.Second))
 			if err != nil {
 				return err
 			}

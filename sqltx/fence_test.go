@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -86,7 +87,7 @@ func TestFenceKeepsKeysApart(t *testing.T) {
 		for _, key := range keys {
 			old, leases = append(old, spent(t, client, key)), append(leases, spent(t, client, key))
 		}
-		for i := len(keys) - 1; i >= 0; i-- { // from the highest token down
+		for i := range slices.Backward(keys) { // from the highest token down
 			must(t, db.check(t, fence, leases[i]))
 			wantError(t, db.check(t, fence, old[i]), sqltx.ErrFenced)
 		}

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/anylock/anylock"
-	"github.com/anylock/anylock/backend"
 	"github.com/anylock/anylock/backend/mysql"
 	"github.com/anylock/anylock/backend/postgres"
 	"github.com/anylock/anylock/sqltx"
@@ -27,7 +26,7 @@ func TestLocksAndTransactionsShareAPool(t *testing.T) {
 				}
 				db.exec(t, "INSERT INTO "+db.counter+" VALUES "+rows)
 
-				var store backend.Backend = mysql.New(db.DB)
+				store := mysql.New(db.DB)
 				if db.dialect == sqltx.Postgres {
 					store = postgres.New(db.DB)
 				}

@@ -107,15 +107,15 @@ func TestConfirmedCommitIsSuccess(t *testing.T) {
 	})
 }
 
-type sqlState string
+type stateError string
 
-func (s sqlState) Error() string    { return string(s) }
-func (s sqlState) SQLState() string { return string(s) }
+func (s stateError) Error() string    { return string(s) }
+func (s stateError) SQLState() string { return string(s) }
 
 func TestFailedCommit(t *testing.T) {
 	for cause, unknown := range map[error]bool{
-		io.EOF: true, sqlState("40003"): true, sqlState("57P01"): true, sqlState("08006"): true,
-		sqlState("40001"): false, sqlState("23505"): false,
+		io.EOF: true, stateError("40003"): true, stateError("57P01"): true, stateError("08006"): true,
+		stateError("40001"): false, stateError("23505"): false,
 	} {
 		onStage(t, func(t *testing.T, s *stage) {
 			s.commit = func() error { s.store.Expire("a"); return cause }
