@@ -66,6 +66,8 @@ func table() []check {
 		operationChecks,
 		optionChecks,
 		readerChecks,
+		handOverChecks,
+		refusalChecks,
 		processChecks,
 	)
 }

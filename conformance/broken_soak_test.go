@@ -1,0 +1,79 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestSoakJudgesToys(t *testing.T) {
+	t.Parallel()
+	run, wait := sideBySide(t, 7)
+	defer wait()
+	for _, tc := range []struct {
+		name    string
+		flaw    flaw
+		restart bool
+		want    error
+	}{
+		{name: "stuck", flaw: releasesOnAnotherConnection, want: errStuck},
+		{name: "goroutines leak", flaw: leaksGoroutines, want: errLeak},
+		{name: "entries leak", flaw: leaksEntries, want: errLeak},
+		{name: "connections leak", flaw: leaksConnections, want: errLeak},
+
+		{name: "flawless"},
+		{name: "holds lost in a restart", restart: true},
+		{name: "tokens lost as admitted", flaw: admitsResetTokens, restart: true},
+
+		{name: "writers overlap", flaw: excludesOnlyItsOwn, want: errOverlap},
+		{name: "writer overlaps a reader", flaw: writerJoinsReaders, want: errOverlap},
+		{name: "restart excuses no other overlap", flaw: excludesOnlyItsOwn, restart: true, want: errOverlap},
+		{name: "tokens swapped", flaw: swapsTokens, want: errTokenOrder},
+		{name: "durable tokens lost", flaw: restartResetsTokens, restart: true, want: errTokenOrder},
+		{name: "dialer ignored", flaw: ignoresDialer, want: errNoDialer},
+	} {
+		run(tc.name, func(t *testing.T) {
+			h := toyHarness(t, tc.flaw)
+			if errors.Is(tc.want, errStuck) {
+				h.TTL = time.Second // the verdict takes many TTLs
+			}
+			cfg := SoakConfig{Seed: 1}
+			if tc.restart {
+				cfg.Disturb = h.Restart
+			}
+			summary, err := runSoak(t.Context(), h, cfg)
+			t.Log(summary)
+			discardPictures(fmt.Sprint(err))
+			if !errors.Is(err, tc.want) {
+				t.Errorf("the soak gave %.1000v, want %v", err, tc.want)
+			}
+			if tc.flaw == admitsResetTokens && strings.Contains(summary, " 0 low tokens") {
+				t.Error("the tokens that fell were not counted")
+			}
+		})
+	}
+}
+
+func TestSoakConfigFromEnvironment(t *testing.T) {
+	for _, tc := range []struct {
+		soak, seed  string
+		given, want SoakConfig
+		says        string
+	}{
+		{soak: "10m", seed: "42", want: SoakConfig{Duration: 10 * time.Minute, Seed: 42}},
+		{soak: "10m", seed: "42", given: SoakConfig{Duration: time.Second, Seed: 7}, want: SoakConfig{Duration: time.Second, Seed: 7}},
+		{soak: "10", says: "as in 30s or 10m"},
+		{soak: "-1s", says: "as in 30s or 10m"},
+		{seed: "x", says: "ANYLOCK_SEED"},
+	} {
+		t.Setenv("ANYLOCK_SOAK", tc.soak)
+		t.Setenv("ANYLOCK_SEED", tc.seed)
+		got, err := tc.given.withDefaults()
+		if tc.says != "" && (err == nil || !strings.Contains(err.Error(), tc.says)) ||
+			tc.says == "" && (err != nil || got.Duration != tc.want.Duration || got.Seed != tc.want.Seed) {
+			t.Errorf("%+v: got %+v, %v", tc, got, err)
+		}
+	}
+}
