@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"sync"
+
+	"github.com/anylock/anylock/internal/workload"
+)
+
+// A client is a workload.Client made of functions.
+type client struct {
+	mutex   func(ctx context.Context, key string) (workload.Mutex, error)
+	closers []func() error
+}
+
+func (c *client) Mutex(ctx context.Context, key string) (workload.Mutex, error) {
+	return c.mutex(ctx, key)
+}
+
+func (c *client) onClose(f func() error) { c.closers = append(c.closers, f) }
+
+func (c *client) Close() {
+	for i := len(c.closers) - 1; i >= 0; i-- {
+		_ = c.closers[i]() // the server goes with the run
+	}
+}
+
+// A mutex is a workload.Mutex made of functions.
+type mutex struct {
+	lock, unlock func(context.Context) error
+	lost         func() <-chan struct{} // nil if the holder is never told
+}
+
+func (m mutex) Lock(ctx context.Context) error   { return m.lock(ctx) }
+func (m mutex) Unlock(ctx context.Context) error { return m.unlock(ctx) }
+
+func (m mutex) Lost() <-chan struct{} {
+	if m.lost == nil {
+		return nil
+	}
+	return m.lost()
+}
+
+// uncontended is what a floor skips: it has the commands, but cannot wait.
+var uncontended = []workload.Workload{workload.Hot, workload.Handoff, workload.CutOff, workload.Cancel}
+
+// ceiling is a fair lock in this process, which no store can beat.
+func ceiling() workload.Contender {
+	var (
+		mu    sync.Mutex // guards locks
+		locks = map[string]chan struct{}{}
+	)
+	return workload.Contender{
+		Name:  inProcess,
+		Skips: []workload.Workload{workload.Solo, workload.Spread, workload.Handoff, workload.Crowd, workload.Hold, workload.CutOff, workload.Cancel},
+		Open: func(context.Context, workload.Env) (workload.Client, error) {
+			return &client{mutex: func(_ context.Context, key string) (workload.Mutex, error) {
+				mu.Lock()
+				defer mu.Unlock()
+				if locks[key] == nil {
+					locks[key] = make(chan struct{}, 1)
+				}
+				lock := locks[key]
+				return mutex{
+					lock:   func(context.Context) error { lock <- struct{}{}; return nil },
+					unlock: func(context.Context) error { <-lock; return nil },
+				}, nil
+			}}, nil
+		},
+	}
+}

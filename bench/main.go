@@ -1,0 +1,155 @@
+// Bench measures anylock beside the bare commands of each store and the usual
+// libraries, on servers that it starts, and sets the ratios beside our targets.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/anylock/anylock/backend"
+	_ "github.com/anylock/anylock/backend/all"
+	"github.com/anylock/anylock/internal/testserver"
+	"github.com/anylock/anylock/internal/workload"
+)
+
+type options struct {
+	stores, workloads, contenders []string // empty means all
+	delays                        []time.Duration
+	rounds                        int
+	window                        time.Duration
+}
+
+func main() {
+	log.SetFlags(0)
+	o := options{delays: []time.Duration{0, time.Millisecond}}
+	list := func(into *[]string) func(string) error {
+		return func(s string) error { *into = strings.Split(s, ","); return nil }
+	}
+	flag.Func("stores", "only these `stores`: redis,redlock,mysql,postgres,etcd,zookeeper", list(&o.stores))
+	flag.Func("workloads", "only these `workloads`: solo,spread,hot,handoff,crowd,hold,cutoff,cancel", list(&o.workloads))
+	flag.Func("contenders", "only the contenders with these `names`", list(&o.contenders))
+	flag.Func("delay", "add only this `delay` to each round trip (default none, and then 1ms)", func(s string) error {
+		d, err := time.ParseDuration(s)
+		o.delays = []time.Duration{d}
+		return err
+	})
+	flag.IntVar(&o.rounds, "rounds", 7, "turns for each contender")
+	flag.DurationVar(&o.window, "window", 300*time.Millisecond, "the length of a turn")
+	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
+	flag.Parse()
+
+	if *profile != "" {
+		f, err := os.Create(*profile)
+		if err == nil {
+			err = pprof.StartCPUProfile(f)
+		}
+		if err != nil {
+			log.Fatal(err)
+		}
+		defer pprof.StopCPUProfile()
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	if err := run(ctx, o, os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// A store is a server, the others who lock on it, and what we aim for there.
+type store struct {
+	kind    testserver.Kind
+	rivals  func(*backend.URL) []workload.Contender
+	targets []target
+}
+
+var stores = []store{
+	{testserver.Redis, redisRivals, redisTargets},
+	{testserver.Redlock, redlockRivals, nil},
+	{testserver.MySQL, mysqlRivals, mysqlTargets},
+	{testserver.Postgres, postgresRivals, nil},
+	{testserver.Etcd, etcdRivals, etcdTargets},
+	{testserver.ZooKeeper, zooKeeperRivals, zooKeeperTargets},
+}
+
+func chosen[S ~string](names []string, name S) bool {
+	return len(names) == 0 || slices.Contains(names, string(name))
+}
+
+func (o options) among(workloads ...workload.Workload) []workload.Workload {
+	return slices.DeleteFunc(workloads, func(w workload.Workload) bool { return !chosen(o.workloads, w) })
+}
+
+func run(ctx context.Context, o options, out io.Writer) error {
+	var score score
+	for _, s := range stores {
+		if !chosen(o.stores, s.kind) {
+			continue
+		}
+		server, err := testserver.Start(ctx, s.kind)
+		if err == nil {
+			err = s.measure(ctx, server.URL, o, out, &score)
+			server.Close()
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.kind, err)
+		}
+	}
+	_, err := fmt.Fprintf(out, "%d targets met, %d missed\n", score.met, score.missed)
+	return err
+}
+
+func (s store) measure(ctx context.Context, url string, o options, out io.Writer, score *score) error {
+	u, err := backend.ParseURL(url)
+	if err != nil {
+		return err
+	}
+	contenders := []workload.Contender{workload.Anylock(ours, url), ceiling()}
+	for _, rival := range s.rivals(u) {
+		rival.Skips = append(rival.Skips, workload.Hold, workload.Crowd)
+		contenders = append(contenders, rival)
+	}
+	contenders = slices.DeleteFunc(contenders, func(c workload.Contender) bool { return !chosen(o.contenders, c.Name) })
+
+	// Servers, and above all a JVM, are slow at first.
+	warmUp := workload.Plan{Workloads: o.among(workload.Solo, workload.Spread), Rounds: 1, Window: 2 * o.window, Progress: func(string) {}}
+	if _, err := warmUp.Run(ctx, contenders); err != nil {
+		return err
+	}
+
+	for _, delay := range o.delays {
+		title := fmt.Sprintf("%s, %v added to each round trip", s.kind, delay)
+		plan := workload.Plan{
+			Workloads: o.among(workload.Solo, workload.Spread, workload.Hot, workload.Handoff),
+			Rounds:    o.rounds, Window: o.window, Delay: delay,
+			Progress: func(step string) { log.Printf("%s: %s", title, step) },
+		}
+		if delay == 0 {
+			plan.Workloads = append(plan.Workloads, o.among(workload.Crowd, workload.Hold, workload.CutOff, workload.Cancel)...)
+		}
+		results, err := plan.Run(ctx, contenders)
+		if err != nil {
+			return err
+		}
+
+		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+		fmt.Fprintf(table, "== %s\n\n", title)
+		workload.WriteTable(table, results)
+		fmt.Fprintln(table)
+		score.judge(table, s.targets, results, delay > 0)
+		fmt.Fprintln(table)
+		if err := table.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

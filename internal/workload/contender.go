@@ -1,0 +1,82 @@
+package workload
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/anylock/anylock"
+)
+
+// A Contender is one way of locking on one store.
+type Contender struct {
+	Name string
+	Open func(context.Context, Env) (Client, error)
+
+	// Skips has the workloads that it cannot run.
+	Skips []Workload
+}
+
+// An Env is what a client must use.
+type Env struct {
+	Namespace string
+	Dial      func(ctx context.Context, network, addr string) (net.Conn, error)
+
+	// TTL is short for the workloads that wait for it. Otherwise it is zero, and
+	// the client keeps its default.
+	TTL time.Duration
+}
+
+// A Client is what one process would have.
+type Client interface {
+	// Mutex prepares one goroutine's use of key. This is not timed.
+	Mutex(ctx context.Context, key string) (Mutex, error)
+	Close()
+}
+
+// A Mutex is locked and unlocked in turn, by one goroutine.
+type Mutex interface {
+	Lock(context.Context) error
+	Unlock(context.Context) error
+}
+
+// A Watcher is a Mutex that can tell its holder of a loss.
+type Watcher interface {
+	// Lost keeps the present hold alive, and is closed once that fails.
+	Lost() <-chan struct{}
+}
+
+// Anylock returns the contender that opens url.
+func Anylock(name, url string) Contender {
+	return Contender{Name: name, Open: func(ctx context.Context, env Env) (Client, error) {
+		opts := []anylock.ClientOption{anylock.WithNamespace(env.Namespace), anylock.WithDialer(env.Dial)}
+		if env.TTL != 0 {
+			opts = append(opts, anylock.WithTTL(env.TTL))
+		}
+		client, err := anylock.Open(ctx, url, opts...)
+		return anylockClient{client}, err
+	}}
+}
+
+type anylockClient struct{ *anylock.Client }
+
+func (c anylockClient) Mutex(_ context.Context, key string) (Mutex, error) {
+	return &anylockMutex{client: c.Client, key: key}, nil
+}
+
+func (c anylockClient) Close() { _ = c.Client.Close() }
+
+type anylockMutex struct {
+	client *anylock.Client
+	key    string
+	lease  *anylock.Lease
+}
+
+func (m *anylockMutex) Lock(ctx context.Context) (err error) {
+	m.lease, err = m.client.Lock(ctx, m.key)
+	return err
+}
+
+func (m *anylockMutex) Unlock(ctx context.Context) error { return m.lease.Unlock(ctx) }
+
+func (m *anylockMutex) Lost() <-chan struct{} { return m.lease.Context().Done() }

@@ -1,0 +1,65 @@
+package workload
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// hold has one client keep 10,000 keys for three TTLs. It also compares the cost
+// of one more lock beside them to that beside 1,000.
+func hold(ctx context.Context, b *bout) error {
+	const few, many = 1000, 10000
+	b.ttl = 2 * shortTTL
+	routines := runtime.NumGoroutine()
+	mutexes, err := b.fresh(ctx, many+1, ownKeys)
+	if err != nil {
+		return err
+	}
+	extra, held := mutexes[many], mutexes[:many]
+	heap := liveHeap()
+
+	var costs []float64
+	for _, part := range [][]mutex{held[:few], held[few:]} {
+		if err := each(ctx, part, mutex.lock); err != nil {
+			return err
+		}
+		var times []float64
+		for end := time.Now().Add(2 * b.plan.Window); len(times) == 0 || time.Now().Before(end); {
+			start := time.Now()
+			if err := extra.cycles(ctx, 10); err != nil {
+				return err
+			}
+			times = append(times, time.Since(start).Seconds())
+		}
+		costs = append(costs, quantile(times, 0.5))
+	}
+	b.record(HoldGrowth, costs[1]/costs[0])
+
+	const renewals = 10 // in three TTLs
+	b.writes.Store(0)
+	pause(ctx, 3*b.ttl)
+	b.record(HoldWrites, float64(b.writes.Load())/renewals)
+	b.record(HoldConns, float64(b.conns.Load()))
+	b.record(HoldRoutines, float64(runtime.NumGoroutine()-routines))
+	b.record(HoldHeap, (liveHeap()-heap)/many)
+	return each(ctx, held, mutex.unlock) // fails if any was lost
+}
+
+func each(ctx context.Context, mutexes []mutex, f func(mutex, context.Context) error) error {
+	var group errgroup.Group
+	group.SetLimit(64)
+	for _, m := range mutexes {
+		group.Go(func() error { return f(m, ctx) })
+	}
+	return group.Wait()
+}
+
+func liveHeap() float64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
