@@ -47,7 +47,7 @@ where ps does not show it.
 		SilenceUsage:  true,
 	}
 	g.register(root.PersistentFlags())
-	root.AddCommand(runCommand(g), statusCommand(g), breakCommand(g), verifyCommand(g))
+	root.AddCommand(runCommand(g), statusCommand(g), breakCommand(g), verifyCommand(g), benchCommand(g))
 	return root
 }
 

@@ -63,11 +63,14 @@ func hidePasswords(s string) string {
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// progress shows one changing line on a terminal, and nothing elsewhere. An
-// empty text clears it.
-func progress(text string) {
+// progress shows one changing line on a terminal, which an empty text clears.
+// Elsewhere it adds a line, unless the output is for a program.
+func (g *globals) progress(text string) {
 	width, _, err := term.GetSize(int(os.Stderr.Fd()))
 	if err != nil {
+		if text != "" && !g.json {
+			fmt.Fprintln(os.Stderr, printable(text))
+		}
 		return
 	}
 	line := []rune(printable(text))

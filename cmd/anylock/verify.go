@@ -97,13 +97,11 @@ func (g *globals) verify(ctx context.Context, s store, checks []conformance.Chec
 	leave(client)
 	v := verdict{Store: s.String(), Guarantees: client.Guarantees(), Advice: advice.list()}
 
-	var junitFile *os.File
-	if junit != "" {
-		if junitFile, err = os.Create(junit); err != nil { // now, rather than after the checks
-			return &exit{exitCannotWrite, err}
-		}
-		defer junitFile.Close()
+	report, err := createReport(junit)
+	if err != nil {
+		return err
 	}
+	defer report.Close()
 
 	harness := conformance.Harness{TTL: verifyTTL}
 	if ttl, ok := s.Take("ttl"); ok {
@@ -113,33 +111,24 @@ func (g *globals) verify(ctx context.Context, s store, checks []conformance.Chec
 
 	results := map[conformance.Check]conformance.Result{}
 	start := time.Now()
-	if !g.json {
-		fmt.Fprintf(os.Stderr, "Running %d checks on %s\n", len(checks), printable(v.Store))
-	}
+	g.progress(fmt.Sprintf("Running %d checks on %s", len(checks), v.Store))
 	err = conformance.Verify(ctx, harness, checks, func(r conformance.Result) {
 		results[r.Check] = r
-		line := fmt.Sprintf("[%d/%d] %s %s", len(results), len(checks), r.Check, r.Outcome)
-		if isTerminal(os.Stderr) {
-			progress(line)
-		} else if !g.json {
-			fmt.Fprintln(os.Stderr, line)
-		}
+		g.progress(fmt.Sprintf("[%d/%d] %s %s", len(results), len(checks), r.Check, r.Outcome))
 	})
-	progress("")
+	g.progress("")
 	if err != nil {
 		return storeFailure(ctx, err)
 	}
 	v.tally(checks, results, time.Since(start))
 
+	if err := report.write(v.writeJUnit); err != nil {
+		return err
+	}
 	if g.json {
 		err = printJSON(os.Stdout, v)
 	} else {
 		err = v.print()
-	}
-	if junitFile != nil {
-		if err := errors.Join(v.writeJUnit(junitFile), junitFile.Close()); err != nil {
-			return &exit{exitCannotWrite, err}
-		}
 	}
 	if err == nil && v.Failed > 0 {
 		return &exit{status: exitNo}
