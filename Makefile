@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help demo test soak lint servers
+.PHONY: help demo test soak lint bench compare dist servers
 
 # The URL goes through the environment unexpanded: a password may hold $, & or quotes.
 unexport URL
@@ -8,7 +8,9 @@ demo: export ANYLOCK_URL := $(value URL)
 endif
 
 ANYLOCK_SOAK ?= 10m
-MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+MODULES := . bench
+STORES := redlock,redis,mysql,postgres,etcd,zookeeper
+PLATFORMS := linux/amd64 darwin/arm64 windows/amd64
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +31,20 @@ lint: ## Build, vet and lint
 	@scripts/each-module '$(MODULES)' go build -o /dev/null ./...
 	@scripts/each-module '$(MODULES)' go vet ./...
 	@scripts/each-module '$(MODULES)' '$(CURDIR)/scripts/golangci-lint' run --allow-serial-runners ./...
+
+bench: ## Measure anylock beside other libraries, and against its targets
+	@scripts/provision go -C bench run . $(BENCHFLAGS)
+
+compare: ## Compare the backends on local servers, with a report in bin/compare.html
+	@go build -o bin/ ./cmd/anylock ./internal/testserver/cmd/withservers
+	@scripts/provision bin/withservers $(STORES) bin/anylock bench --html bin/compare.html $(BENCHFLAGS)
+
+dist: export CGO_ENABLED := 0
+dist: ## Build the command for Linux, macOS and Windows, in bin/
+	@set -e; for platform in $(PLATFORMS); do \
+		echo "bin/$$platform"; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -o bin/$$platform/ ./cmd/anylock; \
+	done
 
 servers: ## Install the servers that are missing
 	@scripts/provision true

@@ -113,6 +113,9 @@ func (s store) measure(ctx context.Context, url string, o options, out io.Writer
 	if err != nil {
 		return err
 	}
+	if s.kind == testserver.Redlock {
+		url += "?quarantine=0" // the nodes are new, and have no votes to forget
+	}
 	contenders := []workload.Contender{workload.Anylock(ours, url), ceiling()}
 	for _, rival := range s.rivals(u) {
 		rival.Skips = append(rival.Skips, workload.Hold, workload.Crowd)
