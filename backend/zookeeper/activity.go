@@ -8,11 +8,11 @@ import (
 // An activity works out, from the requests on one socket, the last time at which
 // the leader must have restarted the session's timer.
 //
-// Any request marks the session as active on the server that takes it. A follower
-// passes its marks on only when the leader pings it, twice a tick, and may be
-// cut off before that. But a write travels the same ordered link, so one that is
-// sent half a tick after a request was answered, and commits, has that request's
-// mark ahead of it. A session timeout is at least two ticks, unless
+// A read or a write marks the session as active on the server that takes it. A
+// follower passes its marks on only when the leader pings it, twice a tick, and
+// may be cut off before that. But a write travels the same ordered link, so one
+// that is sent half a tick after a request was answered, and commits, has that
+// request's mark ahead of it. A session timeout is at least two ticks, unless
 // minSessionTimeout was lowered, so a quarter of it covers half a tick.
 type activity struct {
 	timeout  time.Duration
@@ -26,7 +26,7 @@ type mark struct {
 	due  time.Time // a write sent from now on proves that the leader has the mark
 }
 
-// answered notes a request of any kind.
+// answered notes a read or a write.
 func (a *activity) answered(sent, now time.Time) {
 	a.last = now
 	due := now.Add(a.timeout / 4)

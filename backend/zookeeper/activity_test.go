@@ -1,9 +1,14 @@
 package zookeeper
 
 import (
+	"log/slog"
 	"math/rand/v2"
+	"net"
 	"testing"
 	"time"
+
+	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/testserver"
 )
 
 // A model of the worst leader: it pings every quarter of the timeout, restarts
@@ -45,5 +50,25 @@ func TestMarksAreFewAndRecent(t *testing.T) {
 		if left := a.committed(sent).Sub(now); left < timeout*72/100 || len(a.marks) > 30 {
 			t.Fatalf("a busy session has %v left and %d marks", left, len(a.marks))
 		}
+	}
+}
+
+func TestLoginIsNotActivity(t *testing.T) {
+	const ttl = 5 * time.Minute
+	c := &conn{
+		ensemble: &ensemble{servers: testserver.Shared(t, testserver.ZooKeeper).Addrs(), user: "u", password: "p"},
+		cfg:      backend.Config{Dial: new(net.Dialer).DialContext, Logger: slog.New(slog.DiscardHandler)},
+	}
+	s := c.start(dialPlan{ask: ttl, first: true, patience: ttl})
+	c.current = s
+	defer func() { _ = c.Close(t.Context()) }()
+	if err := s.ready(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if late := s.sock.activity.committed(time.Now().Add(ttl)).Sub(s.sock.opened.Add(s.ttl)); late != 0 {
+		t.Errorf("the session's timer is taken to have restarted %v after the handshake was sent", late)
 	}
 }

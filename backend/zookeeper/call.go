@@ -12,12 +12,22 @@ import (
 
 // call makes one call to the driver, and returns its error as it is.
 func (s *session) call(do func() error) error {
-	_, _, err := s.exchange(do)
+	_, _, err := s.touch(do)
 	return err
 }
 
-// exchange is call. If a server answered, it also says on which socket, as far
-// as that is certain, and when the request was sent.
+// touch is exchange for a request that marks the session as active.
+func (s *session) touch(do func() error) (answeredOn *socket, sent time.Time, err error) {
+	if answeredOn, sent, err = s.exchange(do); answeredOn != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		answeredOn.activity.answered(sent, time.Now())
+	}
+	return answeredOn, sent, err
+}
+
+// exchange makes one call to the driver. If a server answered, it says on which
+// socket, as far as that is certain, and when the request was sent.
 //
 // The driver takes no context, so calls are ended by closing a socket that has
 // answered none for TTL/4. That frees no lock, and moves the session on from a
@@ -45,7 +55,6 @@ func (s *session) exchange(do func() error) (answeredOn *socket, sent time.Time,
 		sock.watchdog.Stop()
 	}
 	if s.sock == sock && isVerdict(err) {
-		sock.activity.answered(sent, time.Now())
 		answeredOn = sock
 	}
 	s.mu.Unlock()

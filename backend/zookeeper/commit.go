@@ -36,7 +36,7 @@ func check(path string) *change {
 // multi sends one transaction. Even one that fails or changes nothing is
 // answered only once a quorum has logged it, so each extends the session.
 func (s *session) multi(ops ...any) (results []zk.MultiResponse, err error) {
-	sock, sent, err := s.exchange(func() (err error) {
+	sock, sent, err := s.touch(func() (err error) {
 		results, err = s.driver.Multi(ops...)
 		return err
 	})

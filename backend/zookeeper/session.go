@@ -84,13 +84,19 @@ func (c *conn) start(plan dialPlan) *session {
 // every later connection. It reports whether the session is still alive.
 func (s *session) authenticate(e *ensemble) bool {
 	for s.awaitSocket(s.ctx) == nil {
-		if e.user == "" || s.call(func() error { return s.driver.AddAuth("digest", []byte(e.user+":"+e.password)) }) == nil {
+		if e.user == "" || s.logIn(e) == nil {
 			close(s.authenticated)
 			return true
 		}
 		sleep(s.ctx, retryPause)
 	}
 	return false
+}
+
+// logIn does not count as activity: a server answers it without touching the session.
+func (s *session) logIn(e *ensemble) error {
+	_, _, err := s.exchange(func() error { return s.driver.AddAuth("digest", []byte(e.user+":"+e.password)) })
+	return err
 }
 
 // maintain cleans up, and keeps the session's activity recent, until it ends.
