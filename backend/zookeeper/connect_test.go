@@ -61,6 +61,8 @@ func TestBadURL(t *testing.T) {
 		"h/🔒":                           "chroot",
 		"h/" + strings.Repeat("p", 300): "at most 255",
 		":" + secret + "@h":             "user name",
+		"u@h":                           "without a password",
+		"u:@h":                          "without a password",
 		"a%3Ab:" + secret + "@h":        "user name",
 		"u:" + secret + "@h:99999":      "port",
 	} {

@@ -23,9 +23,12 @@ var (
 
 // The driver has no values for these codes, only their text.
 const (
+	textLocalSession  = "unknown error: -120"
 	textAuthRequired  = "unknown error: -124"
 	textQuotaExceeded = "unknown error: -125"
 )
+
+const cureLocalSession = "if the servers have localSessionsEnabled, set localSessionsUpgradingEnabled too"
 
 var verdicts = []error{
 	nil, zk.ErrNoNode, zk.ErrNodeExists, zk.ErrNotEmpty, zk.ErrNoAuth,
@@ -47,6 +50,8 @@ func explain(err error, path string) error {
 		return fmt.Errorf("ZooKeeper denies access to %s: check the user, the password and the ACLs on that path: %w", path, err)
 	case err.Error() == textQuotaExceeded:
 		return fmt.Errorf("ZooKeeper's quota for %s is used up: raise it", path)
+	case err.Error() == textLocalSession:
+		return errors.New("ZooKeeper refuses ephemeral znodes to this session: " + cureLocalSession)
 	case isVerdict(err):
 		return fmt.Errorf("znode %s: %w", path, err)
 	default:
@@ -62,6 +67,9 @@ func explainDial(err error) error {
 	alert, ok := errors.AsType[*net.OpError](err)
 	if errors.Is(err, errNotZooKeeper) {
 		return err
+	}
+	if errors.Is(err, errExpired) { // how a follower refuses an ephemeral znode to a local session
+		err = fmt.Errorf("%w at once: %s", err, cureLocalSession)
 	}
 	if untrusted || notTLS || ok && alert.Op == "remote error" {
 		return fmt.Errorf("TLS with ZooKeeper failed, so check the port, tls_ca, tls_cert and tls_key: %w", err)

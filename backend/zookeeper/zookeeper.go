@@ -96,6 +96,10 @@ func (e *ensemble) validate() error {
 	if e.user == "" && e.password != "" || strings.Contains(e.user, ":") {
 		return errors.New(`ZooKeeper's digest authentication needs a user name, without ":"`)
 	}
+	if e.user != "" && e.password == "" {
+		// The server would take it, and close the new znodes to the right password.
+		return errors.New("a ZooKeeper user is given without a password: give both, or neither")
+	}
 	return checkChroot(e.chroot)
 }
 
