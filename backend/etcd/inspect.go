@@ -18,6 +18,8 @@ func (c *conn) Inspect(ctx context.Context, key string) (backend.Status, error) 
 		h := backend.Holder{Token: kv.CreateRevision}
 		if h.ID, h.Shared = l.prefix.parse(kv.Key); h.ID != "" {
 			h.Label = string(kv.Value)
+		} else {
+			h.Session = "key " + string(kv.Key)
 		}
 		status.Holders = append(status.Holders, h)
 	}

@@ -121,13 +121,14 @@ func TestUnknownEntryIsExclusive(t *testing.T) {
 	c := f.open(f.server.URL)
 	// Names on each side of the range that readers have.
 	for _, name := range []string{"", "694d7a", "semaphore-3-ID", "shared", "shared.", "\xff"} {
-		f.do(clientv3.OpPut(f.namespace+"/job/"+name, "not a label"))
+		key := f.namespace + "/job/" + name
+		f.do(clientv3.OpPut(key, "not a label"))
 		_, err := c.TryLock(f.ctx, "job", anylock.Shared())
 		f.wantErr(err, anylock.ErrLocked)
 
 		status, err := c.Inspect(f.ctx, "job")
 		f.must(err)
-		if want := (anylock.Holder{Token: f.entries("job")[0].CreateRevision}); len(status.Holders) != 1 || status.Holders[0] != want {
+		if want := (anylock.Holder{Token: f.entries("job")[0].CreateRevision, Session: "key " + key}); len(status.Holders) != 1 || status.Holders[0] != want {
 			t.Errorf("Inspect shows entry %q as %+v, want %+v", name, status.Holders, want)
 		}
 		f.must(c.Break(f.ctx, "job"))

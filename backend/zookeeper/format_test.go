@@ -100,7 +100,7 @@ func TestUnknownChildIsExclusive(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := sharedSite(t)
 			client := s.open()
-			s.create(s.path("job")+"/"+name, "", flags)
+			node := s.create(s.path("job")+"/"+name, "", flags)
 			s.wantLocked(client, "job")
 			s.wantLocked(client, "job", anylock.Shared())
 			s.awaitChildren("job", 1)
@@ -110,6 +110,9 @@ func TestUnknownChildIsExclusive(t *testing.T) {
 			status, err := client.Inspect(t.Context(), "job")
 			if err != nil || len(status.Holders) != 1 || status.Holders[0].Shared {
 				t.Fatalf("Inspect = %+v, %v; want one exclusive holder", status, err)
+			}
+			if h := status.Holders[0]; h.ID == "" && h.Session != "znode "+node {
+				t.Errorf("Inspect shows %s as %+v", node, h)
 			}
 			must(t, client.Break(t.Context(), "job"))
 			s.unlock(granted(t, reader))

@@ -36,12 +36,13 @@ func (c *conn) Inspect(ctx context.Context, key string) (backend.Status, error) 
 }
 
 func (s *session) describe(lock string, c child) (backend.Holder, error) {
-	holder := backend.Holder{ID: c.id, Shared: c.shared}
+	node := lock + "/" + c.name
 	if c.id == "" {
-		return holder, nil
+		return backend.Holder{Session: "znode " + node}, nil
 	}
+	holder := backend.Holder{ID: c.id, Shared: c.shared}
 	err := s.call(func() error {
-		label, stat, err := s.driver.Get(lock + "/" + c.name)
+		label, stat, err := s.driver.Get(node)
 		if err == nil {
 			holder.Label, holder.Token = string(label), stat.Czxid
 		}
