@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"testing"
 	"time"
 
@@ -144,4 +145,43 @@ func TestCancelledWaitersLeaveAndKeepTheirConnection(t *testing.T) {
 		sqltest.Check(t, held.Unlock(t.Context()))
 		sqltest.Cycle(t, a, "k")
 	})
+}
+
+func TestRenewalDoesNotWaitOutABacklog(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		c, l := s.connect(t)
+		held := backend.Hold{Request: backend.Request{Key: "held", ID: "HELD"}}
+		grant, err := c.Acquire(t.Context(), held.Request)
+		sqltest.Check(t, err)
+
+		// Replies are held back until the renewal stands behind many batches.
+		l.Silence(link.Down)
+		backlog, cancel := context.WithCancel(t.Context())
+		var calls, started sync.WaitGroup
+		for i := range 1000 {
+			started.Add(1)
+			calls.Go(func() {
+				started.Done()
+				_, _ = c.Acquire(backlog, backend.Request{Key: fmt.Sprint(i), ID: fmt.Sprint(i)})
+				cancel() // the renewal's time is up after the first statement
+			})
+		}
+		started.Wait()
+		r := c.Renew(onWait{backlog, l.Heal}, []backend.Hold{held})[0]
+		if r.Err != nil || !r.ValidUntil.After(grant.ValidUntil) {
+			t.Errorf("a renewal on a busy connection gave %+v, after a grant until %v", r, grant.ValidUntil)
+		}
+		calls.Wait()
+	})
+}
+
+// onWait is a context that calls f when someone waits on it.
+type onWait struct {
+	context.Context
+	f func()
+}
+
+func (c onWait) Done() <-chan struct{} {
+	c.f()
+	return c.Context.Done()
 }

@@ -7,9 +7,11 @@ import (
 	"github.com/anylock/anylock/backend"
 )
 
-type pong struct {
-	session *session
-	backend.Renewal
+// A ping is one session's part in a renewal.
+type ping struct {
+	safeUntil time.Time // of the session, when the renewal began
+	ended     chan struct{}
+	answered  bool // guarded by pool.mu
 }
 
 // Renew pings each session once. Only a session can free its locks, so one that
@@ -17,58 +19,66 @@ type pong struct {
 func (c *conn) Renew(ctx context.Context, holds []backend.Hold) []backend.Renewal {
 	p := c.pool
 	homes := make([]*session, len(holds))
-	results := map[*session]backend.Renewal{}
+	pings := map[*session]*ping{}
 
 	p.mu.Lock()
-	for i, h := range holds {
-		if cl := c.claims[h.ID]; cl != nil && cl.session != nil && !c.closed {
-			homes[i] = cl.session
-			results[cl.session] = backend.Renewal{}
-		}
-	}
-	// Each ping has a goroutine, so that one that hangs delays no other.
-	pongs := make(chan pong, len(results))
-	for s := range results {
-		s.ping(ctx, pongs)
-	}
 	if !c.closed {
+		for i, h := range holds {
+			if cl := c.claims[h.ID]; cl != nil && cl.session != nil {
+				homes[i] = cl.session
+				if pings[cl.session] == nil {
+					pings[cl.session] = cl.session.ping(ctx)
+				}
+			}
+		}
 		p.tend(ctx)
 	}
 	p.mu.Unlock()
 
-	for pending := len(results); pending > 0; pending-- {
-		select {
-		case pong := <-pongs:
-			results[pong.session] = pong.Renewal
-		case <-ctx.Done():
-			pending = 0
-		}
+	results := map[*session]backend.Renewal{nil: {Err: backend.ErrLost}}
+	for s, ping := range pings {
+		results[s] = s.renewal(ctx, ping)
 	}
-
 	renewals := make([]backend.Renewal, len(holds))
-	unanswered := backend.Unavailable(errSilent)
 	for i, s := range homes {
-		switch r := results[s]; {
-		case s == nil:
-			renewals[i].Err = backend.ErrLost
-		case r.Err == nil && r.ValidUntil.IsZero():
-			renewals[i].Err = unanswered
-		default:
-			renewals[i] = r
-		}
+		renewals[i] = results[s]
 	}
 	return renewals
 }
 
-// ping starts a ping, whose result goes to pongs. pool.mu is held.
-func (s *session) ping(ctx context.Context, pongs chan<- pong) {
+// ping starts a ping on a goroutine of its own, so that one that hangs delays no
+// other. pool.mu is held.
+func (s *session) ping(ctx context.Context) *ping {
+	p := &ping{safeUntil: s.safeUntil, ended: make(chan struct{})}
 	s.users++
 	s.pool.tasks.Go(func() {
-		o := &op{kind: opPing}
-		err := s.do(ctx, o)
-		s.done()
-		pongs <- pong{s, backend.Renewal{ValidUntil: o.validUntil, Err: err}}
+		defer close(p.ended)
+		err := s.do(ctx, &op{kind: opPing})
+		s.pool.mu.Lock()
+		defer s.pool.mu.Unlock()
+		s.users--
+		p.answered = err == nil
 	})
+	return p
+}
+
+// renewal waits for p. Behind a long line of calls its turn may not come in time,
+// but then their statements have proved the session just as well.
+func (s *session) renewal(ctx context.Context, p *ping) backend.Renewal {
+	select {
+	case <-p.ended:
+	case <-ctx.Done():
+	}
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	switch {
+	case s.err != nil:
+		return backend.Renewal{Err: s.lost()}
+	case p.answered, s.safeUntil.After(p.safeUntil):
+		return backend.Renewal{ValidUntil: s.safeUntil}
+	default:
+		return backend.Renewal{Err: backend.Unavailable(errSilent)}
+	}
 }
 
 // tend sees to the sessions that no renewal keeps alive, before the server ends
@@ -79,7 +89,7 @@ func (p *pool) tend(ctx context.Context) {
 		switch {
 		case s.err != nil || s.users > 0 || time.Since(s.heard) < p.ttl/3:
 		case s == p.main:
-			s.ping(context.WithoutCancel(ctx), make(chan pong, 1))
+			s.ping(context.WithoutCancel(ctx))
 		case s.idle():
 			s.retire()
 		}

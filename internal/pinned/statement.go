@@ -31,11 +31,17 @@ type op struct {
 	err        error
 }
 
+// name is what no two ops of a batch share. Queries have one that no lock has,
+// so that a ping does not line up behind them all.
 func (o *op) name() string {
-	if o.claim == nil {
+	switch o.kind {
+	case opPing:
 		return ""
+	case opQuery:
+		return "?"
+	default:
+		return o.claim.Name
 	}
-	return o.claim.Name
 }
 
 // do performs o, unless ctx ends before its turn. Once sent it runs until the
@@ -155,15 +161,20 @@ func (s *session) plan(ops []*op) []Step {
 func (s *session) settle(ops []*op, steps []Step, token int64, sent time.Time) {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
+	if s.err != nil {
+		for _, o := range ops {
+			s.settleFailed(o)
+		}
+		return
+	}
+	validUntil := s.promise(sent)
 	for _, o := range ops {
 		switch {
-		case s.err != nil:
-			s.settleFailed(o)
 		case o.kind == opPing:
-			o.validUntil = s.promise(sent)
+			o.validUntil = validUntil
 		case o.kind == opAcquire && o.step >= 0 && steps[o.step].OK:
 			s.add(o.claim, token)
-			o.validUntil = s.promise(sent)
+			o.validUntil = validUntil
 		case o.kind == opAcquire:
 			o.err = backend.ErrLocked
 		default:
