@@ -34,6 +34,8 @@ func (w *wait) running() bool {
 	}
 }
 
+// Enqueue leaves it to Await to start the wait. That may take a new connection,
+// and a caller who gives up meanwhile must already have heard that the key is held.
 func (c *conn) Enqueue(ctx context.Context, req backend.Request) (backend.Grant, error) {
 	cl, first, err := c.claim(req)
 	if err != nil {
@@ -53,15 +55,11 @@ func (c *conn) Enqueue(ctx context.Context, req backend.Request) (backend.Grant,
 	}
 
 	// A valid hold of our own is as good as the server's word that it is busy.
-	skipTry := first && c.pool.conflicts(cl.Lock)
-	if skipTry && c.startWaiting(ctx, cl) {
+	if first && c.pool.conflicts(cl.Lock) {
 		return backend.Grant{}, backend.ErrLocked
 	}
 	grant, err := c.try(ctx, cl)
-	switch {
-	case errors.Is(err, backend.ErrLocked) && !skipTry:
-		c.startWaiting(ctx, cl)
-	case first && errors.Is(err, backend.ErrNotSent):
+	if first && errors.Is(err, backend.ErrNotSent) {
 		c.forget(cl) // no Release will follow
 	}
 	return grant, err
@@ -69,10 +67,14 @@ func (c *conn) Enqueue(ctx context.Context, req backend.Request) (backend.Grant,
 
 func (c *conn) Await(ctx context.Context, req backend.Request) (backend.Grant, error) {
 	cl := c.find(req.ID)
-	if cl == nil {
+	if cl == nil || ctx.Err() != nil {
 		return backend.Grant{}, backend.ErrLocked
 	}
 	w := c.waitOf(cl)
+	if w == nil {
+		// A connection that is half open when the caller leaves serves the next one.
+		w = c.startWaiting(context.WithoutCancel(ctx), cl)
+	}
 	if w == nil {
 		return backend.Grant{}, errors.ErrUnsupported
 	}
@@ -119,24 +121,25 @@ func (p *pool) conflicts(lock Lock) bool {
 	})
 }
 
-// startWaiting puts cl in the server's queue, if there is a session for it.
-func (c *conn) startWaiting(ctx context.Context, cl *claim) bool {
+// startWaiting puts cl in the server's queue. It returns nil if there is no
+// session for that.
+func (c *conn) startWaiting(ctx context.Context, cl *claim) *wait {
 	p := c.pool
 	s := p.useEmpty(ctx)
 	if s == nil {
-		return false
+		return nil
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if c.closed {
 		s.users--
 		s.blocked = false
-		return false
+		return nil
 	}
 	w := &wait{session: s, sent: time.Now(), ended: make(chan struct{})}
 	cl.wait = w
 	p.tasks.Go(func() { w.run(cl) })
-	return true
+	return w
 }
 
 func (w *wait) run(cl *claim) {
@@ -217,6 +220,9 @@ func (c *conn) stopWaiting(ctx context.Context, cl *claim) bool {
 		if p.query(ctx, func(ctx context.Context, s Session) error {
 			return s.Interrupt(ctx, w.session.sql.ID(), cl.Lock)
 		}) != nil {
+			p.mu.Lock()
+			w.session.targeted = true
+			p.mu.Unlock()
 			w.abandon()
 		}
 		select {

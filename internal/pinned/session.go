@@ -31,9 +31,10 @@ type session struct {
 
 	// Guarded by pool.mu.
 	holds     map[string][]*claim // by name: one writer, or readers
-	safeUntil time.Time           // the latest ValidUntil given for a hold
+	safeUntil time.Time           // the latest ValidUntil that a hold may have been given
 	users     int                 // calls that are using it, or about to
 	blocked   bool                // it is given over to a wait
+	targeted  bool                // an interrupt may yet arrive, and must not hit the application
 	started   time.Time           // of the statement in flight, or zero
 	heard     time.Time           // when the server last answered
 	err       error               // why it takes no more statements
@@ -192,12 +193,13 @@ func (s *session) lost() error {
 func (s *session) retire() {
 	p := s.pool
 	s.err, s.closing = errRetired, true
+	reusable := !p.Owned && !s.targeted
 	p.tasks.Go(func() {
 		defer p.remove(s)
 		defer s.abort()
 		ctx, cancel := context.WithTimeout(s.ctx, p.ttl/2)
 		defer cancel()
-		if p.Owned || s.sql.Restore(ctx) != nil {
+		if !reusable || s.sql.Restore(ctx) != nil {
 			s.link.discard(p.Dialect)
 			return
 		}

@@ -189,3 +189,24 @@ func TestIDsOfOneSessionExcludeEachOther(t *testing.T) {
 		acquire(a, backend.ErrLocked)
 	})
 }
+
+func TestWaitThatEndsWhileItConnectsIsToldLocked(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		namespace := sqltest.Namespace()
+		sqltest.Lock(t, sqltest.Open(t, s.URL, namespace), "k")
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		var dials atomic.Int32
+		b := sqltest.Open(t, s.URL, namespace, quiet,
+			anylock.WithDialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
+				if dials.Add(1) == 2 {
+					cancel()
+					<-t.Context().Done()
+				}
+				return new(net.Dialer).DialContext(ctx, network, addr)
+			}))
+		if _, err := b.Lock(ctx, "k"); !errors.Is(err, anylock.ErrLocked) {
+			t.Errorf("a wait for a held key gave %v, want ErrLocked", err)
+		}
+	})
+}
