@@ -42,7 +42,7 @@ func (dialect) Sever(any) {} // the driver's Close always closes the socket
 
 func (d dialect) Vet(ctx context.Context, db *sql.DB) (backend.Info, error) {
 	vars, err := variables(ctx, db, "read_only", "innodb_read_only", "wsrep_on", "innodb_flush_log_at_trx_commit",
-		"group_replication_group_name", "group_replication_single_primary_mode")
+		"log_bin", "binlog_format", "group_replication_group_name", "group_replication_single_primary_mode")
 	if err != nil {
 		return backend.Info{}, err
 	}
@@ -68,9 +68,12 @@ func (d dialect) judge(vars map[string]string) (backend.Info, error) {
 	if d.table == "" {
 		return info, nil
 	}
-	if flush := vars["innodb_flush_log_at_trx_commit"]; flush == "0" || flush == "2" {
+	switch flush := vars["innodb_flush_log_at_trx_commit"]; {
+	case flush == "0" || flush == "2":
 		info.Advice = append(info.Advice, "a crash can set the token table back: set innodb_flush_log_at_trx_commit to 1")
-	} else {
+	case isOn(vars["log_bin"]) && vars["binlog_format"] == "STATEMENT":
+		info.Advice = append(info.Advice, "a replica's token table can fall behind: set binlog_format to ROW or MIXED")
+	default:
 		info.Guarantees.DurableTokens = true
 	}
 	return info, nil

@@ -2,12 +2,15 @@ package mysql
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"database/sql"
 	"errors"
 	"log/slog"
+	"net"
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,23 +22,14 @@ import (
 	"github.com/anylock/anylock/internal/testserver"
 )
 
-// edit returns the server's URL with changes.
-func edit(t *testing.T, s *testserver.Server, change func(*url.URL)) string {
-	u, err := url.Parse(s.URL)
-	sqltest.Check(t, err)
-	change(u)
-	return u.String()
-}
-
-func withParams(t *testing.T, s *testserver.Server, params string) string {
-	return edit(t, s, func(u *url.URL) { u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+params, "&") })
-}
-
 // openDB opens the application's own database, as root.
-func openDB(t *testing.T, s *testserver.Server, params string) *sql.DB {
+func openDB(t *testing.T, s *testserver.Server, params string, changes ...func(*mysql.Config)) *sql.DB {
 	cfg, err := mysql.ParseDSN("root@tcp(" + s.Nodes[0].Addr + ")/anylock?" + params)
 	sqltest.Check(t, err)
 	cfg.Logger = &mysql.NopLogger{}
+	for _, change := range changes {
+		change(cfg)
+	}
 	connector, err := mysql.NewConnector(cfg)
 	sqltest.Check(t, err)
 	db := sql.OpenDB(connector)
@@ -63,13 +57,13 @@ func TestBadURLs(t *testing.T) {
 func TestURLParameters(t *testing.T) {
 	eachServer(t, func(t *testing.T, kind testserver.Kind) {
 		s := testserver.Shared(t, kind)
-		c := sqltest.Open(t, withParams(t, s, "parseTime=true&charset=utf8mb4,utf8&loc=Etc/UTC&time_zone=%27%2B01:00%27&readTimeout=1ns&budget=2&ttl=1500ms"))
+		c := sqltest.Open(t, sqltest.WithParams(t, s, "parseTime=true&charset=utf8mb4,utf8&loc=Etc/UTC&time_zone=%27%2B01:00%27&readTimeout=1ns&budget=2&ttl=1500ms"))
 		sqltest.Cycle(t, c, "parameters")
 		if c.TTL() != 2*time.Second || c.Guarantees().Ordered {
 			t.Errorf("the TTL is %v and the guarantees are %+v", c.TTL(), c.Guarantees())
 		}
-		_ = sqltest.Refuses(t, withParams(t, s, "sslmode=1&autocommit=1"), `unknown parameter "sslmode" in`)
-		_ = sqltest.Refuses(t, withParams(t, s, "pwd=s3cret+s3cret"), `unknown parameter "pwd"`)
+		_ = sqltest.Refuses(t, sqltest.WithParams(t, s, "sslmode=1&autocommit=1"), `unknown parameter "sslmode" in`)
+		_ = sqltest.Refuses(t, sqltest.WithParams(t, s, "pwd=s3cret+s3cret"), `unknown parameter "pwd"`)
 	})
 }
 
@@ -79,7 +73,7 @@ func TestUserWithNoPrivileges(t *testing.T) {
 		user, password := "u"+rand.Text()[:8], `s3cret :/@?#%&(é)"`
 		sqltest.Exec(t, s.DB(t), "CREATE USER "+user+" IDENTIFIED BY '"+password+"'")
 		as := func(password string) string {
-			return edit(t, s, func(u *url.URL) { u.User, u.Path = url.UserPassword(user, password), "" })
+			return sqltest.Edit(t, s, func(u *url.URL) { u.User, u.Path = url.UserPassword(user, password), "" })
 		}
 		if err := sqltest.Refuses(t, as("s3cret"), "Access denied"); errors.Is(err, anylock.ErrUnavailable) {
 			t.Errorf("a wrong password passes for an outage: %v", err)
@@ -107,18 +101,18 @@ func TestUserWithNoPrivileges(t *testing.T) {
 func TestTLS(t *testing.T) {
 	s := testserver.New(t, testserver.MariaDB, testserver.WithTLS(), testserver.WithAuth())
 	sqltest.Cycle(t, sqltest.Open(t, s.URL), "k")
-	bare := edit(t, s, func(u *url.URL) { u.Scheme, u.RawQuery = "mysql", "" })
+	bare := sqltest.Edit(t, s, func(u *url.URL) { u.Scheme, u.RawQuery = "mysql", "" })
 	sqltest.Cycle(t, sqltest.Open(t, bare+"?tls=false", anylock.WithTLS(s.TLSConfig())), "k")
 
 	_ = sqltest.Refuses(t, bare, "Access denied")
-	if err := sqltest.Refuses(t, edit(t, s, func(u *url.URL) { u.RawQuery = "" }), "certificate"); errors.Is(err, anylock.ErrUnavailable) {
+	if err := sqltest.Refuses(t, sqltest.Edit(t, s, func(u *url.URL) { u.RawQuery = "" }), "certificate"); errors.Is(err, anylock.ErrUnavailable) {
 		t.Errorf("an unknown authority passes for an outage: %v", err)
 	}
 	_, err := anylock.New(t.Context(), New(s.DB(t)), anylock.WithTLS(s.TLSConfig()))
 	sqltest.Says(t, err, "TLS")
 
 	plain := testserver.Shared(t, testserver.MariaDB)
-	_, err = anylock.Open(t.Context(), withParams(t, plain, "tls=preferred"), anylock.WithTLS(s.TLSConfig()))
+	_, err = anylock.Open(t.Context(), sqltest.WithParams(t, plain, "tls=preferred"), anylock.WithTLS(s.TLSConfig()))
 	if err == nil {
 		t.Error("WithTLS fell back to plain text")
 	}
@@ -174,4 +168,61 @@ func TestWaitOutlastsTheApplicationsTimeouts(t *testing.T) {
 		sqltest.Check(t, held.Unlock(t.Context()))
 		granted()
 	})
+}
+
+// A killDelayer breaks its connection at a KILL, which for all that the client
+// knows is still on its way.
+type killDelayer struct {
+	net.Conn
+	meanwhile func()
+}
+
+func (c killDelayer) Write(p []byte) (int, error) {
+	if !bytes.Contains(p, []byte("KILL QUERY")) {
+		return c.Conn.Write(p)
+	}
+	c.meanwhile()
+	return len(p), c.Close()
+}
+
+func TestLateKillCannotHitTheApplication(t *testing.T) {
+	s, namespace := testserver.Shared(t, testserver.MariaDB), sqltest.Namespace()
+	a := sqltest.Open(t, s.URL, namespace)
+	held := sqltest.Lock(t, a, "k")
+	killing, lost := make(chan struct{}), make(chan struct{})
+	db := openDB(t, s, "", func(cfg *mysql.Config) {
+		cfg.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+			return killDelayer{conn, sync.OnceFunc(func() { close(killing); <-lost })}, err
+		}
+	})
+	b := sqltest.New(t, New(db), namespace)
+	status, err := b.Inspect(t.Context(), "k")
+	sqltest.Check(t, err)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	go func() { _, _ = b.Lock(ctx, "k") }()
+	admin, waiter := s.DB(t), ""
+	sqltest.Eventually(t, "a statement waits", func() bool {
+		waiter = sqltest.Value[string](t, admin,
+			"SELECT IFNULL(MAX(id), '') FROM information_schema.processlist WHERE state = 'User lock' AND LOCATE('"+status.Name+"', info)")
+		return waiter != ""
+	})
+	cancel()
+	select {
+	case <-killing:
+	case <-time.After(sqltest.Patience):
+		t.Fatal("the wait was not interrupted")
+	}
+	sqltest.Check(t, held.Unlock(t.Context()))
+	time.Sleep(100 * time.Millisecond) // for the wait to win the lock
+	close(lost)
+
+	sqltest.Check(t, b.Close())
+	for range db.Stats().Idle {
+		if sqltest.Value[string](t, sqltest.Pin(t, db), "SELECT CONNECTION_ID()") == waiter {
+			t.Error("the target of an unanswered KILL went back to the pool")
+		}
+	}
 }

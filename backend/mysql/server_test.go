@@ -73,12 +73,20 @@ func testTokenTable(t *testing.T, s *testserver.Server) {
 		rises("while clients move to the table", sqltest.Cycle(t, c, "k"))
 	}
 
+	// Writers of other keys, who drew their floors earlier, reach the row late.
+	admin := s.DB(t)
+	for range 20 {
+		sqltest.Exec(t, admin, tokenTable("tokens").advance(last))
+	}
+	rises("after writers out of order", sqltest.Cycle(t, durable, "k"))
+	rises("after writers out of order", sqltest.Cycle(t, plain, "k"))
+
 	// This is the row that a primary which started a day later would have left.
 	last += 86400 << 24
-	sqltest.Exec(t, s.DB(t), fmt.Sprint("UPDATE tokens SET token = ", last))
+	sqltest.Exec(t, admin, fmt.Sprint("UPDATE tokens SET token = ", last))
 	held := sqltest.Lock(t, durable, "k")
 	rises("after a failover", held.Token())
-	granted := sqltest.Ask(t, sqltest.Open(t, withParams(t, s, "token_table=anylock.tokens")), "k")
+	granted := sqltest.Ask(t, sqltest.Open(t, sqltest.WithParams(t, s, "token_table=anylock.tokens")), "k")
 	time.Sleep(200 * time.Millisecond)
 	sqltest.Check(t, held.Unlock(t.Context()))
 	held = granted()
@@ -90,7 +98,7 @@ func testTokenTable(t *testing.T, s *testserver.Server) {
 }
 
 func testBlockedTokenTable(t *testing.T, s *testserver.Server) {
-	c := sqltest.Open(t, withParams(t, s, "token_table=blocked"))
+	c := sqltest.Open(t, sqltest.WithParams(t, s, "token_table=blocked"))
 	held, admin := sqltest.Lock(t, c, "held"), sqltest.Pin(t, s.DB(t))
 	sqltest.Exec(t, admin, "LOCK TABLES blocked WRITE")
 	if _, err := c.TryLock(t.Context(), "k"); !errors.Is(err, anylock.ErrUnavailable) {
@@ -117,6 +125,23 @@ func TestClusters(t *testing.T) {
 	} {
 		if info, err := (dialect{}).judge(c.vars); !errors.Is(err, c.err) || len(info.Advice) != c.advice {
 			t.Errorf("%v gave %v and advice %q", c.vars, err, info.Advice)
+		}
+	}
+}
+
+func TestTokenTableNeedsADurableServer(t *testing.T) {
+	for _, c := range []struct {
+		vars    map[string]string
+		durable bool
+	}{
+		{map[string]string{"log_bin": "ON", "binlog_format": "MIXED"}, true},
+		{map[string]string{"log_bin": "OFF", "binlog_format": "STATEMENT"}, true},
+		{map[string]string{"log_bin": "ON", "binlog_format": "STATEMENT"}, false},
+		{map[string]string{"innodb_flush_log_at_trx_commit": "2"}, false},
+	} {
+		info, err := dialect{table: "tokens"}.judge(c.vars)
+		if err != nil || info.Guarantees.DurableTokens != c.durable || (len(info.Advice) == 0) != c.durable {
+			t.Errorf("%v gave %+v, %v", c.vars, info, err)
 		}
 	}
 }

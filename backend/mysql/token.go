@@ -73,11 +73,13 @@ func parseTokenTable(name string) (tokenTable, error) {
 }
 
 // advance returns a statement whose insert id is the next token, at least floor.
-// With UUID_SHORT for the floor, clients can move to the table one at a time:
-// until the first failover, both kinds of token are the same.
+//
+// UUID_SHORT is drawn again under the row's lock, since writers can arrive out of
+// the order of their floors. So until the first failover the row never runs ahead
+// of it, and clients can move to the table one at a time.
 func (t tokenTable) advance(floor int64) string {
 	return fmt.Sprintf("INSERT INTO %s (id, token) VALUES (1, LAST_INSERT_ID(%d)) "+
-		"ON DUPLICATE KEY UPDATE token = LAST_INSERT_ID(GREATEST(token + 1, %[2]d))", t, floor)
+		"ON DUPLICATE KEY UPDATE token = LAST_INSERT_ID(GREATEST(token + 1, CAST(UUID_SHORT() & %d AS SIGNED)))", t, floor, int64(tokenMask))
 }
 
 // ensure creates the table if it is missing, and checks that it can be written.

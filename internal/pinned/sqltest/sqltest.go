@@ -6,12 +6,14 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/anylock/anylock"
 	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/testserver"
 )
 
 // Patience bounds a wait for something that must happen.
@@ -20,6 +22,21 @@ const Patience = 30 * time.Second
 // Namespace returns an option for a namespace that no other test has.
 func Namespace() anylock.ClientOption {
 	return anylock.WithNamespace(strings.ToLower(rand.Text()[:12]))
+}
+
+// Edit returns the server's URL with changes.
+func Edit(t *testing.T, s *testserver.Server, change func(*url.URL)) string {
+	t.Helper()
+	u, err := url.Parse(s.URL)
+	Check(t, err)
+	change(u)
+	return u.String()
+}
+
+// WithParams returns the server's URL with more parameters.
+func WithParams(t *testing.T, s *testserver.Server, params string) string {
+	t.Helper()
+	return Edit(t, s, func(u *url.URL) { u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+params, "&") })
 }
 
 // Open returns a client that is closed when the test ends.
