@@ -34,14 +34,28 @@ func (dialect) RoundTTL(ttl time.Duration) time.Duration {
 // back to that pool with its locks, and an interrupted one would stay open until
 // pgx had finished asking the server to cancel.
 func (dialect) Sever(driverConn any) {
-	c, ok := driverConn.(*stdlib.Conn)
-	if !ok {
-		return
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = c.Conn().Close(ctx)
-	_ = c.Conn().PgConn().Conn().Close()
+	switch c := driverConn.(type) {
+	case *stdlib.Conn:
+		sever(ctx, c.Conn())
+	case driver.ExecerContext:
+		_, _ = c.ExecContext(ctx, "", []driver.NamedValue{{Ordinal: 1, Value: severer{}}})
+	}
+}
+
+func sever(ctx context.Context, conn *pgx.Conn) {
+	_ = conn.Close(ctx)
+	_ = conn.PgConn().Conn().Close()
+}
+
+// A severer is an argument that closes the connection of its statement. It gets
+// through a driver that wraps pgx, as those for tracing do.
+type severer struct{}
+
+func (severer) RewriteQuery(ctx context.Context, conn *pgx.Conn, _ string, _ []any) (string, []any, error) {
+	sever(ctx, conn)
+	return "", nil, driver.ErrBadConn
 }
 
 func (dialect) Vet(ctx context.Context, db *sql.DB) (backend.Info, error) {

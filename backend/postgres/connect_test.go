@@ -21,18 +21,6 @@ import (
 	"github.com/anylock/anylock/internal/testserver"
 )
 
-// edit returns the server's URL with changes.
-func edit(t *testing.T, s *testserver.Server, change func(*url.URL)) string {
-	u, err := url.Parse(s.URL)
-	sqltest.Check(t, err)
-	change(u)
-	return u.String()
-}
-
-func withParams(t *testing.T, s *testserver.Server, params string) string {
-	return edit(t, s, func(u *url.URL) { u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+params, "&") })
-}
-
 func TestBadURLs(t *testing.T) {
 	const base = "postgres://app:s3cret%27%20s3cret@127.0.0.1:1/db"
 	for raw, word := range map[string]string{
@@ -48,7 +36,7 @@ func TestBadURLs(t *testing.T) {
 
 func TestURLParameters(t *testing.T) {
 	s := testserver.Shared(t, testserver.Postgres)
-	c := sqltest.Open(t, withParams(t, s, "application_name=it%27s+me&default_query_exec_mode=describe_exec&ttl=1500500us"))
+	c := sqltest.Open(t, sqltest.WithParams(t, s, "application_name=it%27s+me&default_query_exec_mode=describe_exec&ttl=1500500us"))
 	sqltest.Cycle(t, c, "parameters")
 	if !sqltest.Value[bool](t, s.DB(t), "SELECT count(*) > 0 FROM pg_stat_activity WHERE application_name = 'it''s me'") {
 		t.Error("application_name did not reach the server")
@@ -56,7 +44,7 @@ func TestURLParameters(t *testing.T) {
 	if c.TTL() != 1501*time.Millisecond {
 		t.Errorf("the TTL is %v", c.TTL())
 	}
-	_ = sqltest.Refuses(t, withParams(t, s, "pwd=s3cret"), "unknown parameter", `"pwd"`)
+	_ = sqltest.Refuses(t, sqltest.WithParams(t, s, "pwd=s3cret"), "unknown parameter", `"pwd"`)
 }
 
 func TestTLSAndAUserWithNoPrivileges(t *testing.T) {
@@ -64,17 +52,17 @@ func TestTLSAndAUserWithNoPrivileges(t *testing.T) {
 	user, password := "u"+strings.ToLower(rand.Text()[:8]), `s3cret :/@?#%&\'="é`
 	sqltest.Exec(t, s.DB(t), "CREATE USER "+user+" PASSWORD $$"+password+"$$")
 	as := func(password string) string {
-		return edit(t, s, func(u *url.URL) { u.User = url.UserPassword(user, password) })
+		return sqltest.Edit(t, s, func(u *url.URL) { u.User = url.UserPassword(user, password) })
 	}
 	for raw, word := range map[string]string{
 		as("s3cret"): "password authentication failed",
-		edit(t, s, func(u *url.URL) { u.Scheme, u.RawQuery = "postgress", "" }): "certificate",
+		sqltest.Edit(t, s, func(u *url.URL) { u.Scheme, u.RawQuery = "postgress", "" }): "certificate",
 	} {
 		if err := sqltest.Refuses(t, raw, word); errors.Is(err, anylock.ErrUnavailable) {
 			t.Errorf("a refusal passes for an outage: %v", err)
 		}
 	}
-	_, err := anylock.Open(t.Context(), withParams(t, testserver.Shared(t, testserver.Postgres), "sslmode=disable"), anylock.WithTLS(s.TLSConfig()))
+	_, err := anylock.Open(t.Context(), sqltest.WithParams(t, testserver.Shared(t, testserver.Postgres), "sslmode=disable"), anylock.WithTLS(s.TLSConfig()))
 	sqltest.Says(t, err, "TLS")
 
 	a, b := sqltest.Open(t, s.URL), sqltest.Open(t, as(password))
@@ -93,7 +81,7 @@ func TestStandbyIsRefused(t *testing.T) {
 	standby := s.Standby(t)
 	_ = sqltest.Refuses(t, standby.URL, "standby", "primary")
 
-	both := edit(t, s, func(u *url.URL) { u.Host = standby.Nodes[0].Addr + "," + u.Host })
+	both := sqltest.Edit(t, s, func(u *url.URL) { u.Host = standby.Nodes[0].Addr + "," + u.Host })
 	sqltest.Lock(t, sqltest.Open(t, both), "k")
 	sqltest.Busy(t, sqltest.Open(t, s.URL), "k")
 }
@@ -110,6 +98,22 @@ func (p oneSession) Connect(context.Context) (driver.Conn, error) { return keptO
 type keptOpen struct{ *stdlib.Conn }
 
 func (keptOpen) Close() error { return nil }
+
+// ExecContext drops the arguments, or a severer would close the session.
+func (c keptOpen) ExecContext(ctx context.Context, query string, _ []driver.NamedValue) (driver.Result, error) {
+	return c.Conn.ExecContext(ctx, query, nil)
+}
+
+// A wrapper hides pgx's connections, as a driver for tracing does.
+type wrapper struct{ driver.Connector }
+
+func (w wrapper) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := w.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return struct{ *stdlib.Conn }{conn.(*stdlib.Conn)}, nil
+}
 
 func TestSharedOrResetSessionIsRefused(t *testing.T) {
 	s := testserver.Shared(t, testserver.Postgres)
@@ -133,15 +137,28 @@ func TestSharedOrResetSessionIsRefused(t *testing.T) {
 
 // Closing a connection of such a database only hands it back to the pgxpool.
 func TestPgxpoolKeepsNoLockOrSetting(t *testing.T) {
+	t.Run("Plain", func(t *testing.T) {
+		testPgxpool(t, func(pool *pgxpool.Pool) *sql.DB { return stdlib.OpenDBFromPool(pool) })
+	})
+	t.Run("Wrapped", func(t *testing.T) {
+		testPgxpool(t, func(pool *pgxpool.Pool) *sql.DB {
+			db := sql.OpenDB(wrapper{stdlib.GetPoolConnector(pool)})
+			db.SetMaxIdleConns(0)
+			return db
+		})
+	})
+}
+
+func testPgxpool(t *testing.T, open func(*pgxpool.Pool) *sql.DB) {
 	s, namespace := testserver.Shared(t, testserver.Postgres), sqltest.Namespace()
-	cfg, err := pgxpool.ParseConfig(withParams(t, s, "pool_max_conns=2&statement_timeout=7s&synchronous_commit=off"))
+	cfg, err := pgxpool.ParseConfig(sqltest.WithParams(t, s, "pool_max_conns=2&statement_timeout=7s&synchronous_commit=off"))
 	sqltest.Check(t, err)
 	var tracer resetter
 	cfg.ConnConfig.Tracer = &tracer
 	pool, err := pgxpool.NewWithConfig(t.Context(), cfg)
 	sqltest.Check(t, err)
 	t.Cleanup(pool.Close)
-	db := stdlib.OpenDBFromPool(pool)
+	db := open(pool)
 	t.Cleanup(func() { _ = db.Close() })
 
 	c := sqltest.New(t, New(db, WithBudget(1)), namespace, anylock.WithTTL(time.Hour))

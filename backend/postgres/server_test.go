@@ -45,7 +45,7 @@ func TestWaiterLetsTheHolderBuildAnIndex(t *testing.T) {
 func TestWaitOutlastsTheApplicationsTimeouts(t *testing.T) {
 	s, namespace := testserver.Shared(t, testserver.Postgres), sqltest.Namespace()
 	a := sqltest.Open(t, s.URL, namespace)
-	b := sqltest.Open(t, withParams(t, s, "statement_timeout=700&lock_timeout=100&default_transaction_read_only=on"), namespace)
+	b := sqltest.Open(t, sqltest.WithParams(t, s, "statement_timeout=700&lock_timeout=100&default_transaction_read_only=on"), namespace)
 	held, granted := sqltest.Lock(t, a, "k"), sqltest.Ask(t, b, "k")
 	awaitWaiter(t, s, a, "k", time.Second)
 	sqltest.Check(t, held.Unlock(t.Context()))
@@ -78,7 +78,7 @@ func TestFailingTryDoesNotFailItsBatch(t *testing.T) {
 		BEGIN IF n = `+dialect{}.Name(schema, "5")+` THEN RAISE 'out of luck'; END IF; RETURN got; END $$`)
 	l := link.New()
 	t.Cleanup(l.Close)
-	c := sqltest.Open(t, withParams(t, s, "search_path="+schema+",pg_catalog"),
+	c := sqltest.Open(t, sqltest.WithParams(t, s, "search_path="+schema+",pg_catalog"),
 		anylock.WithNamespace(schema), anylock.WithTTL(time.Minute), anylock.WithDialer(l.Dial))
 	kept, leaving := sqltest.Lock(t, c, "kept"), sqltest.Lock(t, c, "leaving")
 
