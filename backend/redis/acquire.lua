@@ -3,12 +3,6 @@
 -- in the way expires, or 0.
 local mode, label, attempt, channel = ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 
-if mode == 'x' and redis.call('EXISTS', lock, queue) == 0 then
-  local token, text = draw(last, ttl)
-  redis.call('SET', lock, 'anylock x ' .. id .. ' ' .. text .. ' ' .. label, 'PX', ttl)
-  return token
-end
-
 local now = milliseconds()
 local expiry = now + ttl
 local value, head_expiry = advance(read(lock), now)

@@ -76,8 +76,10 @@ end
 
 -- Grants a lock that admits the mode. Returns its new value, and the token.
 local function grant(value, holder, mode, label, expiry, now)
-  local token, text = draw(last, ttl)
-  local hold = 'anylock ' .. mode .. ' ' .. holder .. ' ' .. text .. ' ' .. label
+  local clock = microseconds()
+  local token = propose(last, clock)
+  remember(last, token, clock, ttl)
+  local hold = 'anylock ' .. mode .. ' ' .. holder .. ' ' .. digits(token) .. ' ' .. label
   if mode ~= 's' then
     redis.call('SET', lock, hold, 'PXAT', digits(expiry))
     return hold, token

@@ -11,6 +11,10 @@ var (
 	lockLua string
 	//go:embed acquire.lua
 	acquireLua string
+	//go:embed acquire_quick.lua
+	acquireQuickLua string
+	//go:embed release_quick.lua
+	releaseQuickLua string
 	//go:embed release.lua
 	releaseLua string
 	//go:embed renew.lua
@@ -20,8 +24,8 @@ var (
 	//go:embed break.lua
 	breakLua string
 
-	acquireScript = redisconn.NewScript(lockLua, acquireLua)
-	releaseScript = redisconn.NewScript(lockLua, releaseLua)
+	acquireScript = redisconn.NewQuickScript(acquireQuickLua, lockLua, acquireLua)
+	releaseScript = redisconn.NewQuickScript(releaseQuickLua, lockLua, releaseLua)
 	renewScript   = redisconn.NewScript(lockLua, renewLua)
 	inspectScript = redisconn.NewScript(lockLua, inspectLua)
 	breakScript   = redisconn.NewScript(lockLua, breakLua)
@@ -31,14 +35,6 @@ var (
 func (c *conn) call(script *redisconn.Script, key, id string, more ...any) *redisconn.Call {
 	const keys = 5
 	lock := c.names.Lock(key)
-	args := append(make([]any, 0, keys+6),
-		lock,
-		redisconn.Beside(lock, "token"),
-		redisconn.Beside(lock, "queue"),
-		redisconn.Beside(lock, "readers"),
-		redisconn.Beside(lock, "entries"),
-		id,
-		c.store.TTL.Milliseconds(),
-	)
-	return script.Call(keys, append(args, more...)...)
+	args := redisconn.AppendKeys(make([]any, 0, keys+6), lock, "token", "queue", "readers", "entries")
+	return script.Call(keys, append(append(args, id, c.store.TTLArg), more...)...)
 }

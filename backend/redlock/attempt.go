@@ -74,7 +74,7 @@ func (a *attempt) visit(n *node) {
 		committed := false
 		if v.kind != "" {
 			var call *redisconn.Call
-			call, err = c.run(n, commitScript, req.Key, req.ID, a.number, c.ttl.Milliseconds(), req.Label, a.token)
+			call, err = c.run(n, commitScript, req.Key, req.ID, a.number, n.store.TTLArg, req.Label, a.token)
 			taken, committed = true, call.Int() == 1
 		}
 		a.commits.reply(n, committed, err)
@@ -88,7 +88,7 @@ func (a *attempt) visit(n *node) {
 
 func (a *attempt) ask(n *node) (vote, error) {
 	c := a.conn
-	args := []any{a.req.ID, a.number, c.ttl.Milliseconds(), a.req.Label, c.minUptime}
+	args := []any{a.req.ID, a.number, n.store.TTLArg, a.req.Label, c.minUptime}
 	if a.waiting {
 		args = append(args, c.channel)
 	}

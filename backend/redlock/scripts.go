@@ -29,8 +29,7 @@ var (
 
 // run runs a script on one node, with the keys that lock.lua expects.
 func (c *conn) run(n *node, script *redisconn.Script, key string, args ...any) (*redisconn.Call, error) {
-	lock := c.names.Lock(key)
-	keys := []any{lock, redisconn.Beside(lock, "token"), redisconn.Beside(lock, "waiters")}
+	keys := redisconn.AppendKeys(nil, c.names.Lock(key), "token", "waiters")
 	call := script.Call(len(keys), append(keys, args...)...)
 	return call, n.do(c.life, call)
 }

@@ -14,7 +14,7 @@ end
 -- An equal attempt has reached this server under a second name, and gets no second vote.
 if not value or owner == id and owner_attempt < attempt then
   take('0', label, ttl)
-  return {'yes', math.max(microseconds(), (tonumber(redis.call('GET', last)) or 0) + 1)}
+  return {'yes', propose(last, microseconds())}
 end
 
 if channel and owner ~= id then

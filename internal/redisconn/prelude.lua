@@ -26,14 +26,8 @@ local function remember(last, token, now, ttl)
   redis.call('SET', last, digits(token), 'PX', digits(ttl + math.max(0, math.ceil((token - now) / 1000))))
 end
 
--- Returns the next token, as a number and as text. The clock is nearly always
--- ahead of the last one, so it is stored before that is known.
-local function draw(last, ttl)
-  local now = microseconds()
-  local text = digits(now)
-  local before = tonumber(redis.call('SET', last, text, 'PX', ttl, 'GET'))
-  if not before or before < now then return now, text end
-  remember(last, before + 1, now, ttl)
-  return before + 1, digits(before + 1)
+-- Returns a token above every earlier one of this server.
+local function propose(last, now)
+  return math.max(now, (tonumber(redis.call('GET', last)) or 0) + 1)
 end
 

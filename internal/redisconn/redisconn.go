@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,6 +52,9 @@ type Store struct {
 	// TTL is Config.TTL, rounded up to the milliseconds that Redis counts in.
 	TTL time.Duration
 
+	// TTLArg is the TTL as scripts take it, formatted and boxed once.
+	TTLArg any
+
 	// TLS reports that Config.TLS is applied.
 	TLS bool
 
@@ -67,6 +71,7 @@ func (src Source) Open(cfg backend.Config, replicas int) *Store {
 	cfg.TTL = (cfg.TTL + time.Millisecond - 1).Truncate(time.Millisecond)
 	return &Store{
 		TTL:      cfg.TTL,
+		TTLArg:   strconv.FormatInt(cfg.TTL.Milliseconds(), 10),
 		TLS:      src.owned && cfg.TLS != nil,
 		topology: src.open(cfg),
 		replicas: replicas,

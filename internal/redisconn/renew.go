@@ -27,7 +27,7 @@ func (s *Store) Renewals(claims []Claim) []*Call {
 	var calls []*Call
 	for part := range slices.Chunk(claims, size) {
 		args := make([]any, 2*len(part)+1)
-		args[len(part)] = s.TTL.Milliseconds()
+		args[len(part)] = s.TTLArg
 		for i, claim := range part {
 			args[i], args[len(part)+1+i] = claim.Lock, claim.Prefix
 		}

@@ -18,8 +18,12 @@ type Script struct {
 }
 
 // NewScript joins parts into a script.
-func NewScript(parts ...string) *Script {
-	source := prelude + strings.Join(parts, "")
+func NewScript(parts ...string) *Script { return NewQuickScript("", parts...) }
+
+// NewQuickScript is NewScript with a shortcut for the common case, which runs
+// first and has no functions to call: Lua builds each of them anew on every run.
+func NewQuickScript(shortcut string, parts ...string) *Script {
+	source := shortcut + prelude + strings.Join(parts, "")
 	return &Script{source: source, digest: goredis.NewScript(source).Hash()}
 }
 
