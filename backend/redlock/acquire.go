@@ -24,6 +24,9 @@ func (c *conn) acquire(ctx context.Context, req backend.Request, waiting bool) (
 	for splits := 1; ; splits++ {
 		a := c.attempt(req, waiting)
 		grant, err := a.decide(ctx)
+		if splits == 1 && a.votes.unsent() { // later, there are votes to clean up
+			return grant, 0, backend.NotSent(a.votes.noMajority())
+		}
 		if !a.split {
 			return grant, a.soonestExpiry(), err
 		}

@@ -153,6 +153,10 @@ func (a *attempt) countCommits(ctx context.Context) error {
 	c, commits := a.conn, a.commits
 	commits.wait(ctx, func() bool { return commits.count(yes) >= c.quorum || c.rulesOut(commits.count(no)) })
 	switch {
+	case time.Now().After(c.validUntil(a.sent)):
+		// The votes may have expired before the write-back, and so may every trace
+		// of a holder with a higher token.
+		return backend.Unavailable(errors.New("the vote took longer than the TTL"))
 	case commits.count(yes) >= c.quorum:
 		return nil
 	case commits.answered < c.quorum:

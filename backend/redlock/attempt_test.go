@@ -1,28 +1,69 @@
 package redlock
 
 import (
+	"context"
+	"crypto/rand"
+	"errors"
 	"log/slog"
-	"net"
 	"testing"
 	"time"
 
 	"github.com/anylock/anylock/backend"
+	"github.com/anylock/anylock/internal/link"
 	"github.com/anylock/anylock/internal/redisconn"
 	rt "github.com/anylock/anylock/internal/redisconn/redistest"
 	"github.com/anylock/anylock/internal/testserver"
 )
 
-func TestLateMessagesOfAnEarlierAttempt(t *testing.T) {
-	t.Parallel()
-	ctx := t.Context()
+// overNewLink connects to the shared nodes, without the core.
+func overNewLink(t *testing.T) (*conn, *link.Link) {
+	t.Helper()
+	l := link.New()
+	t.Cleanup(l.Close)
 	u, err := backend.ParseURL(testserver.Shared(t, testserver.Redlock).URL + "?quarantine=0")
 	rt.Must(t, err)
 	b, err := open(u)
 	rt.Must(t, err)
-	opened, err := b.Connect(ctx, backend.Config{Namespace: "late", TTL: time.Minute, Logger: slog.Default(), Dial: new(net.Dialer).DialContext})
+	opened, err := b.Connect(t.Context(), backend.Config{Namespace: rand.Text()[:12], TTL: time.Minute, Logger: slog.Default(), Dial: l.Dial})
 	rt.Must(t, err)
-	defer opened.Close(ctx)
-	c := opened.(*conn)
+	t.Cleanup(func() { _ = opened.Close(context.Background()) })
+	return opened.(*conn), l
+}
+
+// The core releases nothing after ErrNotSent.
+func TestNotSentOnlyBeforeAnyVote(t *testing.T) {
+	t.Parallel()
+	c, l := overNewLink(t)
+	ctx, req := t.Context(), backend.Request{Key: "job", ID: "ID"}
+	a := c.attempt(req, false)
+	a.votes.wait(ctx, never)
+	l.Refuse()
+	l.Reset()
+	rt.Eventually(t, "no request leaves", func() bool {
+		_, err := c.Acquire(ctx, backend.Request{Key: "other", ID: "OTHER"})
+		return errors.Is(err, backend.ErrNotSent)
+	})
+
+	_, err := a.decide(ctx)
+	rt.Is(t, err, backend.ErrUnavailable)
+	if errors.Is(err, backend.ErrNotSent) {
+		t.Errorf("the nodes keep their votes, yet the error is ErrNotSent: %v", err)
+	}
+}
+
+func TestPauseAfterTheVoteGrantsNoOldToken(t *testing.T) {
+	t.Parallel()
+	c, _ := overNewLink(t)
+	a := c.attempt(backend.Request{Key: "job", ID: "ID"}, false)
+	a.sent = a.sent.Add(-c.ttl)
+	_, err := a.decide(t.Context())
+	rt.Is(t, err, backend.ErrUnavailable)
+}
+
+func TestLateMessagesOfAnEarlierAttempt(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	c, _ := overNewLink(t)
 
 	req := backend.Request{Key: "job", ID: "ID"}
 	c.attempts.Store(1)

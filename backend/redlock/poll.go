@@ -99,23 +99,26 @@ func (c *conn) rulesOut(nodes int) bool { return len(c.nodes)-nodes < c.quorum }
 
 // failure explains why no majority was had.
 func (p *poll[T]) failure() error {
-	var refusals, unsent int
+	refusals := 0
 	for _, a := range p.answers {
-		switch {
-		case errors.Is(a.err, backend.ErrNotSent):
-			unsent++
-		case a.err != nil && !errors.Is(a.err, backend.ErrUnavailable):
+		if a.err != nil && !errors.Is(a.err, backend.ErrUnavailable) {
 			if refusals++; p.conn.rulesOut(refusals) {
 				return fmt.Errorf("node %s: %w", a.node.name, a.err)
 			}
 		}
 	}
 	// The causes go in as text: ErrNotSent from one node is not true of the rest.
-	err := fmt.Errorf("no majority of the %d nodes: %s", len(p.conn.nodes), p.reasons())
-	if unsent == len(p.conn.nodes) {
-		return backend.NotSent(err)
-	}
-	return backend.Unavailable(err)
+	return backend.Unavailable(p.noMajority())
+}
+
+func (p *poll[T]) noMajority() error {
+	return fmt.Errorf("no majority of the %d nodes: %s", len(p.conn.nodes), p.reasons())
+}
+
+// unsent reports that the question reached no node.
+func (p *poll[T]) unsent() bool {
+	perhapsSent := func(a answer[T]) bool { return !errors.Is(a.err, backend.ErrNotSent) }
+	return len(p.answers) == len(p.conn.nodes) && !slices.ContainsFunc(p.answers, perhapsSent)
 }
 
 func (p *poll[T]) reasons() string {
