@@ -105,11 +105,15 @@ func TestLateUndoSparesTheRetry(t *testing.T) {
 func TestDemotedServerGrantsNothing(t *testing.T) {
 	t.Parallel()
 	s := siteOn(t, testserver.New(t, testserver.Redis))
-	client := s.open(t)
+	client, conn := s.open(t), s.connect(t, nil)
 	host, port, _ := strings.Cut(testserver.New(t, testserver.Redis).Addrs()[0], ":")
 	rt.Must(t, s.rdb.Do(t.Context(), "REPLICAOF", host, port).Err())
 	_, err := client.TryLock(t.Context(), "job")
 	rt.Is(t, err, anylock.ErrUnavailable)
+
+	// Or Close would spend a TTL on a release that this server refuses too.
+	_, err = conn.Enqueue(t.Context(), waiter)
+	rt.Is(t, err, backend.ErrNotSent)
 }
 
 // The old primary stays up, so only the sentinels can tell the client to move.
@@ -190,4 +194,42 @@ func TestClusterFollowsAMovedSlot(t *testing.T) {
 	}
 	_, err = conn.Acquire(ctx, holder)
 	rt.Must(t, err)
+}
+
+// In this namespace, the probe's name shares its slot with that name and "2".
+func TestClusterRenewsInEveryNamespace(t *testing.T) {
+	t.Parallel()
+	s := siteOn(t, testserver.Shared(t, testserver.RedisCluster))
+	s.namespace = "n17136"
+	conn := s.connect(t, nil)
+	holds, errs := acquireAll(t.Context(), conn, 2)
+	for i, renewal := range conn.Renew(t.Context(), holds) {
+		rt.Must(t, errs[i])
+		rt.Must(t, renewal.Err)
+		rt.Must(t, conn.Release(t.Context(), holds[i]))
+	}
+}
+
+func TestFullServerKeepsHoldsAndHandsOver(t *testing.T) {
+	t.Parallel()
+	s, ctx := siteOn(t, testserver.New(t, testserver.Redis)), t.Context()
+	conn := s.connect(t, nil)
+	for _, isShared := range []bool{false, true} {
+		rt.Must(t, s.rdb.ConfigSet(ctx, "maxmemory", "0").Err())
+		hold := backend.Hold{Request: holder}
+		hold.Shared = isShared
+		grant, err := conn.Acquire(ctx, hold.Request)
+		rt.Must(t, err)
+		hold.Token = grant.Token
+		enqueue(t, conn)
+
+		rt.Must(t, s.rdb.ConfigSet(ctx, "maxmemory", "1").Err())
+		_, err = conn.Acquire(ctx, backend.Request{Key: "other", ID: "OTHER"})
+		rt.Is(t, err, backend.ErrUnavailable)
+		rt.Must(t, conn.Renew(ctx, []backend.Hold{hold})[0].Err)
+		rt.Must(t, conn.Release(ctx, hold))
+		_, err = conn.Enqueue(ctx, waiter)
+		rt.Must(t, err)
+		rt.Must(t, conn.Release(ctx, backend.Hold{Request: waiter}))
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -43,15 +42,21 @@ func classify(err error) error {
 	return backend.Unavailable(err)
 }
 
+// classifyScript is classify for a script's own error. A server says "not now"
+// before a script's first write or not at all, so there is nothing to clean up.
+func classifyScript(err error) error {
+	if _, ok := errors.AsType[goredis.Error](err); ok && transient(err) {
+		return backend.NotSent(err)
+	}
+	return classify(err)
+}
+
 func transient(err error) bool {
 	if _, ok := errors.AsType[refusal](err); ok {
 		return false
 	}
 	if reply, ok := errors.AsType[goredis.Error](err); ok {
-		// Before Redis 7, a script's failure has the cause in mid-sentence.
-		return slices.ContainsFunc(passing, func(word string) bool {
-			return goredis.HasErrorPrefix(reply, word) || strings.Contains(reply.Error(), " -"+word)
-		})
+		return slices.ContainsFunc(passing, func(word string) bool { return goredis.HasErrorPrefix(reply, word) })
 	}
 	return !tlsRefused(err)
 }

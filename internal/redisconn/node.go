@@ -100,7 +100,7 @@ func (n *node) send(ctx context.Context, calls []*Call) {
 	if len(calls) == 1 && !confirm {
 		cmd := goredis.NewCmd(ctx, calls[0].args...)
 		err := client.Process(ctx, once{cmd})
-		calls[0].Reply, calls[0].Err = cmd.Val(), classify(err)
+		calls[0].Reply, calls[0].Err = cmd.Val(), classifyScript(err)
 		return
 	}
 
@@ -124,7 +124,7 @@ func (n *node) send(ctx context.Context, calls []*Call) {
 		if reply == nil && err == nil { // a hook stopped the pipeline
 			err = errors.Join(errors.New("no reply"), failure)
 		}
-		call.Reply, call.Err = reply, classify(err)
+		call.Reply, call.Err = reply, classifyScript(err)
 		if call.Confirm {
 			call.Unconfirmed = unconfirmed
 		}

@@ -19,7 +19,7 @@ import (
 
 // A Source says how to reach a store. It holds no resources.
 type Source struct {
-	// Name is the address to show in errors.
+	// Name is the address of a single server, to show in errors.
 	Name string
 
 	owned bool // we open the connections, and so apply Config.TLS
@@ -36,7 +36,7 @@ func FromClient(rdb goredis.UniversalClient) (Source, error) {
 		}
 	case *goredis.ClusterClient:
 		if rdb != nil {
-			return Source{Name: "the cluster", open: func(backend.Config) topology { return cluster{client: rdb} }}, nil
+			return Source{open: func(backend.Config) topology { return cluster{client: rdb} }}, nil
 		}
 	case *goredis.Ring:
 		return Source{}, errors.New("a go-redis Ring moves keys when a shard is down, which would grant a lock twice: " +

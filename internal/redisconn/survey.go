@@ -60,8 +60,9 @@ func (s *Store) Survey(ctx context.Context, names Names, channel string, scripts
 	} else if err != nil {
 		return Survey{}, err
 	}
-	// A Cluster refuses this, and so does a proxy in front of shards.
-	across := s.Renewals([]Claim{{Lock: lock}, {Lock: lock + "2"}})[0]
+	// A Cluster refuses this, and so does a proxy in front of shards. The slot is a
+	// CRC, so these two never share one, whatever the namespace.
+	across := s.Renewals([]Claim{{Lock: lock + "1"}, {Lock: lock + "2"}})[0]
 	across.Confirm = false
 	if err := s.Do(ctx, across); goredis.HasErrorPrefix(err, "CROSSSLOT") {
 		s.sharded.Store(true)

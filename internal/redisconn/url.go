@@ -41,7 +41,7 @@ func Cluster(u *backend.URL) (Source, error) {
 	if err != nil {
 		return Source{}, err
 	}
-	return Source{Name: strings.Join(u.Hosts, ","), owned: true, open: func(cfg backend.Config) topology {
+	return Source{owned: true, open: func(cfg backend.Config) topology {
 		d := newDialer(cfg, base.TLSConfig)
 		opt := *base
 		opt.Addrs = append(append([]string{}, u.Hosts...), base.Addrs[1:]...)
@@ -73,7 +73,7 @@ func Sentinel(u *backend.URL) (Source, error) {
 		opt.Username, opt.Password = user, password
 	}
 	guard.ClientName, guard.DialTimeout = opt.ClientName, opt.DialTimeout
-	return Source{Name: name, owned: true, open: func(cfg backend.Config) topology {
+	return Source{owned: true, open: func(cfg backend.Config) topology {
 		s := &sentinels{
 			name:    name,
 			options: opt,
