@@ -49,6 +49,9 @@ func do(ctx context.Context, l Locker, keys []string, fn func(context.Context) e
 	if l == nil {
 		return &Error{Op: "lock", Err: errors.New("the Locker is nil: pass the client from Open or New")}
 	}
+	if scopeOf(ctx) != nil {
+		opts = append(slices.Clip(opts), attended) // even if the scope ends first, fn keeps its locks
+	}
 	work, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
@@ -72,7 +75,7 @@ func do(ctx context.Context, l Locker, keys []string, fn func(context.Context) e
 		leases, locks = append(leases, lease), append(locks, held{key, lease})
 		lease.lead(cancel)
 		if len(lease.scopes) > 0 {
-			lease.scopes[0].disown(lease) // even if the scope ends first, fn keeps the lock
+			lease.scopes[0].disown(lease) // in case l did not pass the options on
 		}
 	}
 	for _, h := range locks {

@@ -23,6 +23,7 @@ type options struct {
 	label     string
 	reentrant bool
 	shared    bool
+	attended  bool // the caller is sure to unlock, so no scope need
 }
 
 const forever = time.Duration(math.MaxInt64)
@@ -74,6 +75,9 @@ func Shared() Option {
 func waitingSince(start time.Time) Option {
 	return func(o *options) { o.waitFrom = start }
 }
+
+// attended keeps a scope from unlocking the lease as it ends.
+func attended(o *options) { o.attended = true }
 
 func defaultOptions() options {
 	host, _ := os.Hostname() // a label without the host still serves

@@ -1,6 +1,7 @@
 package anylock
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -96,7 +97,7 @@ func (s *scope) lock(ctx context.Context, at slot, o options) (*Lease, error) {
 	}
 	lease.scopes = scopes
 	for i, s := range scopes {
-		s.keep(lease, i == 0)
+		s.keep(lease, i == 0 && !o.attended)
 	}
 	return lease, nil
 }
@@ -116,8 +117,6 @@ func (s *scope) live() (scopes []*scope) {
 // turn lets one goroutine of s at a time take a slot. Were a second to ask the
 // store too, it would wait for a lock that s keeps until that wait is over.
 func (s *scope) turn(ctx context.Context, at slot, o options) (done func(), err error) {
-	c := at.client
-	var limit <-chan time.Time
 	for {
 		s.mu.Lock()
 		other, busy := s.taking[at]
@@ -134,17 +133,48 @@ func (s *scope) turn(ctx context.Context, at slot, o options) (done func(), err 
 		}
 		s.mu.Unlock()
 
-		if budget := o.waitUntil(); limit == nil && !budget.IsZero() {
-			limit = time.After(max(time.Until(budget), c.timing.grace()))
-		}
-		select {
-		case <-other:
-		case <-limit:
-			return func() {}, nil // with its budget spent, the call only learns why it fails
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := awaitTurn(ctx, at, o, other); err != nil {
+			return nil, err
 		}
 	}
+}
+
+// awaitTurn waits for the other call that is taking a slot. It asks the store
+// nothing itself, and so fails for the reason that the other has heard.
+func awaitTurn(ctx context.Context, at slot, o options, other <-chan struct{}) error {
+	var limit <-chan time.Time
+	if budget := o.waitUntil(); !budget.IsZero() {
+		limit = time.After(time.Until(budget))
+	}
+	for polls := at.client.timing.polls(); ; limit = time.After(polls.pause()) {
+		select {
+		case <-other:
+			return nil
+		case <-ctx.Done():
+			return both(cmp.Or(at.obstacle(), errNoAnswer), ctx.Err())
+		case <-limit:
+		}
+		switch err := at.obstacle(); {
+		case err == nil: // the first attempt has yet to complete
+		case o.try():
+			return err
+		default:
+			return both(err, context.DeadlineExceeded)
+		}
+	}
+}
+
+// obstacle says why the client's first waiter for the slot has no lock yet. It
+// is nil if there is no such waiter, or the store has told it nothing.
+func (at slot) obstacle() error {
+	at.client.mu.Lock()
+	defer at.client.mu.Unlock()
+	if l := at.client.lines[at.key]; l != nil {
+		if t := l.first(); t != nil && t.news().telling() {
+			return t.obstacle(time.Now())
+		}
+	}
+	return nil
 }
 
 // keep pins the hold of lease, and if own is set, sees to the lease itself.

@@ -77,6 +77,57 @@ func TestScopeGoroutinesShareAHold(t *testing.T) {
 	})
 }
 
+// A goroutine that went to the store beside another could be granted first. The
+// other would then wait for a lock that the scope keeps until that wait is over.
+func TestScopeGoroutineDoesNotOvertakeAnother(t *testing.T) {
+	bubble(t, func(r *rig, ctx context.Context) {
+		c, w := r.wired()
+		other := r.lock(r.client(), "k")
+		r.is(anylock.Scope(ctx, func(ctx context.Context) error {
+			var wg sync.WaitGroup
+			wg.Go(func() { r.is(anylock.Do(ctx, c, "k", nothing), nil) })
+			synctest.Wait()
+			calls := w.calls.Load()
+
+			_, err := c.TryLock(ctx, "k")
+			r.is(err, anylock.ErrLocked)
+			r.isNot(err, context.DeadlineExceeded)
+			r.at(0)
+
+			_, err = c.Lock(ctx, "k", anylock.Wait(time.Millisecond))
+			r.is(err, anylock.ErrLocked, context.DeadlineExceeded)
+			r.at(time.Millisecond)
+
+			brief, cancel := context.WithTimeout(ctx, time.Millisecond)
+			defer cancel()
+			_, err = c.Lock(brief, "k")
+			r.is(err, anylock.ErrLocked, context.DeadlineExceeded)
+
+			if more := w.calls.Load() - calls; more != 0 {
+				r.Errorf("%d requests went to the store beside the waiter's", more)
+			}
+			r.is(other.Unlock(ctx), nil)
+			wg.Wait()
+			return nil
+		}), nil)
+	})
+}
+
+func TestScopeTrySharesAGrantThatIsOnItsWay(t *testing.T) {
+	bubble(t, func(r *rig, ctx context.Context) {
+		c, w := r.wired()
+		w.once("ask", func(send func()) error { time.Sleep(2 * grace); send(); return nil })
+		r.is(anylock.Scope(ctx, func(ctx context.Context) error {
+			var wg sync.WaitGroup
+			defer wg.Wait()
+			wg.Go(func() { r.is(anylock.Do(ctx, c, "k", nothing), nil) })
+			synctest.Wait()
+			return anylock.Do(ctx, c, "k", nothing, anylock.Wait(0))
+		}), nil)
+		r.at(2 * grace)
+	})
+}
+
 func TestScopeRefusesAnUpgrade(t *testing.T) {
 	bubble(t, func(r *rig, ctx context.Context) {
 		c := r.client()
@@ -94,6 +145,31 @@ func TestDoThatOutlivesItsScopeKeepsItsLock(t *testing.T) {
 		r.is(anylock.Scope(ctx, func(ctx context.Context) error {
 			wg.Go(func() {
 				r.is(anylock.Do(ctx, c, "k", func(context.Context) error { time.Sleep(ttl); return nil }), nil)
+			})
+			synctest.Wait()
+			return nil
+		}), nil)
+		r.held("k", true)
+		wg.Wait()
+		r.held("k", false)
+	})
+}
+
+// dawdling is slow to hand over the leases that it gets.
+type dawdling struct{ anylock.Locker }
+
+func (d dawdling) Lock(ctx context.Context, key string, opts ...anylock.Option) (*anylock.Lease, error) {
+	defer time.Sleep(grace)
+	return d.Locker.Lock(ctx, key, opts...)
+}
+
+func TestDoKeepsALockGrantedAsItsScopeEnds(t *testing.T) {
+	bubble(t, func(r *rig, ctx context.Context) {
+		c := r.client()
+		var wg sync.WaitGroup
+		r.is(anylock.Scope(ctx, func(ctx context.Context) error {
+			wg.Go(func() {
+				r.is(anylock.Do(context.WithoutCancel(ctx), dawdling{c}, "k", func(ctx context.Context) error { return ctx.Err() }), nil)
 			})
 			synctest.Wait()
 			return nil
