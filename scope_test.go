@@ -120,7 +120,7 @@ func TestScopeTrySharesAGrantThatIsOnItsWay(t *testing.T) {
 		r.is(anylock.Scope(ctx, func(ctx context.Context) error {
 			var wg sync.WaitGroup
 			defer wg.Wait()
-			wg.Go(func() { r.is(anylock.Do(ctx, c, "k", nothing), nil) })
+			wg.Go(func() { r.is(anylock.Do(ctx, c, "k", nothing, anylock.Wait(ttl)), nil) })
 			synctest.Wait()
 			return anylock.Do(ctx, c, "k", nothing, anylock.Wait(0))
 		}), nil)
