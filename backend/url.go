@@ -170,5 +170,9 @@ func (u *URL) RefuseRest() error {
 // String returns the URL without its credentials and parameters, which makes it
 // safe to print.
 func (u *URL) String() string {
-	return u.Scheme.Name + "://" + strings.Join(u.Hosts, ",") + (&url.URL{Path: u.Path}).EscapedPath()
+	hosts, path := strings.Join(u.Hosts, ","), (&url.URL{Path: u.Path}).EscapedPath()
+	if u.Scheme.Port != 0 { // so that it parses again
+		hosts, path = strings.ReplaceAll(hosts, "%", "%25"), strings.ReplaceAll(path, "@", "%40")
+	}
+	return u.Scheme.Name + "://" + hosts + path
 }

@@ -31,6 +31,14 @@ func TestParseURL(t *testing.T) {
 	}
 }
 
+func TestURLIsPrintedAsItParses(t *testing.T) {
+	for _, raw := range []string{"net://h:7/a%40b%3Fc%23d%25", "net://[fe80::1%2525]:7,h:8", "local:///a%20b/c@d"} {
+		if u, err := backend.ParseURL(raw); err != nil || u.String() != raw {
+			t.Errorf("%q: got %v, %v", raw, u, err)
+		}
+	}
+}
+
 func TestParseURLKeepsThePasswordToItself(t *testing.T) {
 	for raw, want := range map[string]string{
 		"u:hunter2@h":               "scheme",
