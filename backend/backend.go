@@ -41,7 +41,8 @@ type Backend interface {
 //
 // Several ids of one Conn may ask for the same key at once, and must exclude
 // each other as those of different clients do. The calls for one id come one at
-// a time, and nothing follows Release but Release. Only Renew may overlap them.
+// a time, and nothing follows Release but Release. Renew is the exception: it
+// may overlap them, itself too, and may name a hold that was just released.
 //
 // The contexts are the core's own, never a caller's, and have deadlines. A call
 // should return when its context ends, but must not abort I/O if that would
@@ -81,8 +82,9 @@ type Conn interface {
 
 // A Queue is a Conn whose waiters are woken by the store. For each waiter the
 // core alternates Enqueue and Await until one of them grants the lock, or calls
-// Release to leave. It has at most one waiter per key at a time, which may well
-// be waiting for a hold of the same Conn.
+// Release to leave. It has one waiter per key at a time, which may well be
+// waiting for a hold of the same Conn. But one that is slow to leave can overlap
+// the next, so tell waiters apart by id.
 type Queue interface {
 	// Enqueue is Acquire, except that with ErrLocked the request keeps a place in
 	// the queue. The core repeats it at least every 0.3 TTL. Each call must hear
