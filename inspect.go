@@ -9,10 +9,12 @@ import (
 	"github.com/anylock/anylock/backend"
 )
 
-// Status tells who holds a key, and what the store calls it.
+// Status has the Name that the store gives a key, and its Holders. See
+// [backend.Status].
 type Status = backend.Status
 
-// A Holder is one hold of a key. A field is zero if the store does not know it.
+// A Holder is one hold of a key: its ID, Token and Label, each zero if the store
+// does not know it. See [backend.Holder].
 type Holder = backend.Holder
 
 // Inspect tells who holds key. By the time it returns, that may have changed.

@@ -58,6 +58,7 @@ func TestOpenNamesTheCause(t *testing.T) {
 		{"mem://x?tls_ca=/no/such/file", nil, "tls_ca"},
 		{"mem://x?tls_ca=go.mod", nil, "no certificate"},
 		{"mem://x?tls_cert=go.mod", nil, "give both"},
+		{"mem://x?tls_ca=", nil, "tls_ca is empty"},
 		{"mem://x", anylock.WithTTL(10), "with its unit"},
 		{"mem://x", anylock.WithNamespace("a:b"), "invalid namespace"},
 		{"mem://x", anylock.WithNamespace(".."), "invalid namespace"},
@@ -74,6 +75,24 @@ func TestOpenNamesTheCause(t *testing.T) {
 	}
 	if _, err := anylock.New(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "nil") {
 		t.Errorf("nil backend: got %v", err)
+	}
+}
+
+// tlsSpy fails to connect, with the server name that it was to expect.
+type tlsSpy struct{}
+
+func (tlsSpy) Connect(_ context.Context, cfg backend.Config) (backend.Conn, error) {
+	return nil, errors.New("expecting " + cfg.TLS.ServerName)
+}
+
+func init() {
+	backend.Register(backend.Scheme{Name: "tlsspy", Open: func(*backend.URL) (backend.Backend, error) { return tlsSpy{}, nil }})
+}
+
+func TestNilTLSKeepsThatOfTheURL(t *testing.T) {
+	_, err := anylock.Open(t.Context(), "tlsspy://?tls_server_name=db", anylock.WithTLS(nil))
+	if err == nil || !strings.Contains(err.Error(), "expecting db") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -19,7 +19,8 @@ import (
 type ClientOption func(*settings)
 
 // Guarantees says what a backend, as configured, promises beyond the clauses
-// that bind every backend.
+// that bind every backend. Its fields, such as Ordered and Durable, are those of
+// [backend.Guarantees].
 type Guarantees = backend.Guarantees
 
 type settings struct {
@@ -67,10 +68,13 @@ func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, 
 }
 
 // WithTLS forces TLS on the connections that the library opens. Where it opens
-// none, as with the application's own driver client, it is an error.
+// none, as with the application's own driver client, it is an error. config takes
+// the place of the URL's tls_ parameters; nil keeps them, or else the defaults.
 func WithTLS(config *tls.Config) ClientOption {
 	return func(s *settings) {
-		s.config.TLS = config.Clone()
+		if config != nil {
+			s.config.TLS = config.Clone()
+		}
 		s.forceTLS()
 	}
 }

@@ -25,11 +25,19 @@ func (s *settings) takeParams(u *backend.URL) (err error) {
 }
 
 func (s *settings) takeTLS(u *backend.URL) error {
-	ca, _ := u.Take("tls_ca")
-	cert, _ := u.Take("tls_cert")
-	key, _ := u.Take("tls_key")
-	serverName, _ := u.Take("tls_server_name")
+	var given string
+	take := func(param string) string {
+		value, ok := u.Take(param)
+		if ok {
+			given = param
+		}
+		return value
+	}
+	ca, cert, key, serverName := take("tls_ca"), take("tls_cert"), take("tls_key"), take("tls_server_name")
 	if !u.Scheme.TLS && ca+cert+key+serverName == "" {
+		if given != "" { // an unset variable must not send a password in the clear
+			return fmt.Errorf("parameter %s is empty: give it a value, or remove it to do without TLS", given)
+		}
 		return nil
 	}
 	s.forceTLS()
