@@ -12,38 +12,42 @@ import (
 // A Runner runs transactions on one database under the locks of one Locker. It
 // is safe for concurrent use, costs nothing to make, and needs no closing.
 type Runner struct {
-	db      *sql.DB
-	locker  anylock.Locker
+	db     *sql.DB
+	locker anylock.Locker
+	settings
+}
+
+type settings struct {
 	options sql.TxOptions
 	fence   *Fence
 	fenced  bool // set even by a nil fence, which must not pass for none
 }
 
-// An Option configures a [Runner].
-type Option func(*Runner)
+// An Option configures [New].
+type Option func(*settings)
 
 // WithIsolation sets the isolation level in place of READ COMMITTED. A driver
 // that has no levels needs [sql.LevelDefault], which counts as REPEATABLE READ
 // because on MySQL it is.
 func WithIsolation(level sql.IsolationLevel) Option {
-	return func(r *Runner) { r.options.Isolation = level }
+	return func(s *settings) { s.options.Isolation = level }
 }
 
 // WithFence checks each key of Do and DoAll against f, before their function
 // runs. A lock that the function takes in another way needs [Fence.Check].
 func WithFence(f *Fence) Option {
-	return func(r *Runner) { r.fence, r.fenced = f, true }
+	return func(s *settings) { s.fence, s.fenced = f, true }
 }
 
 // New returns a Runner for db. The locks may be in any store, db included.
 func New(db *sql.DB, l anylock.Locker, opts ...Option) *Runner {
-	r := &Runner{db: db, locker: l, options: sql.TxOptions{Isolation: sql.LevelReadCommitted}}
+	s := settings{options: sql.TxOptions{Isolation: sql.LevelReadCommitted}}
 	for _, opt := range opts {
 		if opt != nil {
-			opt(r)
+			opt(&s)
 		}
 	}
-	return r
+	return &Runner{db: db, locker: l, settings: s}
 }
 
 // Do takes the lock on key, runs fn in a transaction, and releases the lock once
