@@ -57,7 +57,10 @@ func (f folder) Connect(ctx context.Context, cfg backend.Config) (backend.Conn, 
 		_, err := c.ns.nextToken()
 		return err
 	})
-	if err != nil {
+	switch {
+	case errors.Is(err, backend.ErrUnavailable):
+		return nil, err
+	case err != nil:
 		return nil, fmt.Errorf("cannot keep locks there: %w; choose a folder that this user can write", err)
 	}
 	return c, nil

@@ -110,6 +110,11 @@ func TestStuckGuardIsNamed(t *testing.T) {
 	if _, err := client.TryLock(t.Context(), "job"); !errors.Is(err, anylock.ErrUnavailable) || !strings.Contains(err.Error(), "guard") {
 		t.Errorf("got %v, want ErrUnavailable with its cause", err)
 	}
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := anylock.New(ctx, file.New(dir)); err == nil || strings.Contains(err.Error(), "choose a folder") {
+		t.Errorf("got %v, want an error that does not blame the folder", err)
+	}
 }
 
 func TestBadURLs(t *testing.T) {
