@@ -107,6 +107,22 @@ func (s store) secretURL() string {
 	return scheme + "://" + rest + "?" + s.Query.Encode()
 }
 
+// scratch returns s for work in fresh namespaces, and a function to call after
+// it. A folder would keep each namespace's counter for good, so there the work
+// gets a folder of its own.
+func (s store) scratch() (_ store, remove func()) {
+	if s.Scheme.Name != "file" || s.Path == "" {
+		return s, func() {}
+	}
+	u := *s.URL
+	u.Path = strings.TrimSuffix(u.Path, "/") + "/" + freshNamespace("scratch")
+	dir := u.Path
+	if filepath.VolumeName(dir[1:]) != "" { // file:///C:/locks
+		dir = dir[1:]
+	}
+	return store{&u}, func() { _ = os.RemoveAll(filepath.Clean(dir)) } // at worst, litter stays
+}
+
 // open tells a mistake in the URL from a store that fails by whether the store
 // was ever tried.
 func (s store) open(ctx context.Context, opts ...anylock.ClientOption) (*anylock.Client, error) {

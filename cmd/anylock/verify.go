@@ -88,6 +88,10 @@ func clausesOf(checks []conformance.Check) (clauses []conformance.Clause) {
 }
 
 func (g *globals) verify(ctx context.Context, s store, checks []conformance.Check, junit string) error {
+	name := s.String()
+	s, remove := s.scratch()
+	defer remove()
+
 	// The first look uses the TTL that a program would, so that the advice is for it.
 	advice := new(adviceLog)
 	client, err := s.open(ctx, anylock.WithLogger(slog.New(advice)), anylock.WithNamespace(freshNamespace("verify")))
@@ -95,7 +99,7 @@ func (g *globals) verify(ctx context.Context, s store, checks []conformance.Chec
 		return err
 	}
 	leave(client)
-	v := verdict{Store: s.String(), Guarantees: client.Guarantees(), Advice: advice.list()}
+	v := verdict{Store: name, Guarantees: client.Guarantees(), Advice: advice.list()}
 
 	report, err := createReport(junit)
 	if err != nil {

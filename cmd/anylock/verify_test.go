@@ -5,6 +5,7 @@ package main_test
 import (
 	"encoding/json"
 	"encoding/xml"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -56,6 +57,15 @@ func TestVerifyPassesAndTouchesNothing(t *testing.T) {
 	s.until("only the user's key is left", func() bool {
 		return slices.Equal(rdb.Keys(t.Context(), "*").Val(), []string{"anylock:job"})
 	})
+}
+
+func TestVerifyLeavesAFolderAsItWas(t *testing.T) {
+	s := newShell(t, "")
+	s.start("run", "--url", "file://"+s.dir, "k", "true").exits(0)
+	s.start("verify", "--only", "Keys/Invalid", "file://"+s.dir).exits(0)
+	if left, err := os.ReadDir(s.dir); err != nil || len(left) != 1 || left[0].Name() != "ns-anylock.d" {
+		t.Errorf("the folder has %v, %v", left, err)
+	}
 }
 
 func TestVerifyFailsAStoreThatCannotKeepLocks(t *testing.T) {
