@@ -144,7 +144,10 @@ func (f *runFlags) run(ctx context.Context, key string, child *exec.Cmd) error {
 		return exitf(exitLost, "%w; the command may not have finished", err)
 	}
 	closeClient(ctx, client)
-	if runErr != nil {
+	switch {
+	case errors.Is(runErr, job.ErrStalled):
+		return exitf(exitLost, "%w; give a longer --ttl", runErr)
+	case runErr != nil:
 		return cannotRun(child, runErr)
 	}
 	return &exit{status: status}

@@ -3,7 +3,10 @@
 package main_test
 
 import (
+	"errors"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -80,6 +83,30 @@ func TestJobOfAFrozenAnylockIsDeadBeforeItsRivalStarts(t *testing.T) {
 	holder.signal(syscall.SIGSTOP)
 	s.start("run", "job", "-c", "! { "+grandchildLives+"; }").exits(0)
 	holder.signal(syscall.SIGCONT).exits(75)
+}
+
+// A guard that is slow to start finds orders whose deadlines have passed, and
+// behind them the one that counts.
+func TestGuardHeedsItsLatestOrder(t *testing.T) {
+	s := newShell(t, "")
+	job := exec.CommandContext(t.Context(), "sleep", "300")
+	job.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	orders, w, err := os.Pipe()
+	if err := errors.Join(err, job.Start()); err != nil {
+		t.Fatal(err)
+	}
+	defer orders.Close()
+	fmt.Fprint(w, strings.Repeat(fmt.Sprintln(job.Process.Pid, 1), 50), "0 0\n")
+	_ = w.Close()
+
+	guard := s.command("--guard-job")
+	guard.Stdin = orders
+	if err := errors.Join(guard.Run(), job.Process.Signal(syscall.SIGTERM)); err != nil {
+		t.Fatal(err)
+	}
+	if err := job.Wait(); err == nil || !strings.Contains(err.Error(), "terminated") {
+		t.Errorf("the job ended with %v, before the test ended it", err)
+	}
 }
 
 func TestMinHoldRunsOnce(t *testing.T) {

@@ -98,6 +98,10 @@ func (g *group) empty() bool { return errors.Is(syscall.Kill(-g.id, 0), syscall.
 
 func (g *group) extend(deadline time.Time) { g.guard.watch(g.id, deadline) }
 
+func (g *group) killedByGuard(status int) bool {
+	return status == 128+int(syscall.SIGKILL) && g.guard.overdue()
+}
+
 func (g *group) close() {
 	g.guard.dismiss()
 	g.terminal.move(g.id, ownGroup())

@@ -82,6 +82,8 @@ func (g *group) empty() bool { return g.killed }
 
 func (g *group) extend(time.Time) {}
 
+func (g *group) killedByGuard(int) bool { return false }
+
 func (g *group) suspend(context.Context, os.Signal) {}
 
 func (g *group) close() {

@@ -17,7 +17,11 @@ import (
 // A guard is a second process, which kills the job if this one is killed or
 // frozen. It reads lines of "GROUP DEADLINE", and acts when the deadline passes
 // or the pipe closes. Group 0 dismisses it.
-type guard struct{ orders io.WriteCloser }
+type guard struct {
+	orders   io.WriteCloser
+	deadline time.Time // of the last order
+	missed   bool      // an order came after the deadline of the one before
+}
 
 const guardArg = "--guard-job"
 
@@ -31,13 +35,19 @@ func startGuard() (*guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &guard{orders}, cmd.Start()
+	return &guard{orders: orders}, cmd.Start()
 }
 
 func (g *guard) watch(group int, deadline time.Time) {
 	// The clock is read first, so that a pause here can only bring the kill forward.
 	at := uptime() + time.Until(deadline)
 	_, _ = fmt.Fprintln(g.orders, group, int64(at)) // without its guard, the job still has us
+	g.missed, g.deadline = g.overdue(), deadline
+}
+
+// overdue reports whether the guard has had cause to kill the job.
+func (g *guard) overdue() bool {
+	return g.missed || !g.deadline.IsZero() && time.Now().After(g.deadline)
 }
 
 func (g *guard) dismiss() {
@@ -52,35 +62,35 @@ func Guard() {
 		return
 	}
 	signal.Ignore(Interrupts...)
-	type order struct {
+	in := bufio.NewReader(os.Stdin)
+	var (
 		group    int
 		deadline time.Duration
-	}
-	orders := make(chan order)
-	go func() {
-		defer close(orders)
-		for in := bufio.NewReader(os.Stdin); ; {
-			var o order
-			if _, err := fmt.Fscanln(in, &o.group, &o.deadline); err != nil {
-				return
-			}
-			orders <- o
-		}
-	}()
-
-	for o := <-orders; o.group > 1; {
-		open := false
-		group := o.group
-		select {
-		case o, open = <-orders:
-		case <-time.After(o.deadline - uptime()):
-		}
-		if !open {
-			_ = syscall.Kill(-group, syscall.SIGKILL)
+	)
+	for group == 0 || in.Buffered() > 0 || ordered(deadline) {
+		if _, err := fmt.Fscanln(in, &group, &deadline); err != nil {
 			break
 		}
+		if group <= 1 {
+			os.Exit(0)
+		}
+	}
+	if group > 1 {
+		_ = syscall.Kill(-group, syscall.SIGKILL)
 	}
 	os.Exit(0)
+}
+
+// ordered waits until deadline for more to read. It looks even if that has
+// passed: a guard that was slow itself may have later orders waiting.
+func ordered(deadline time.Duration) bool {
+	for {
+		left := max(deadline-uptime(), 0)
+		n, _ := unix.Poll([]unix.PollFd{{Fd: int32(syscall.Stdin), Events: unix.POLLIN}}, int(left.Milliseconds())) // if interrupted, again
+		if n > 0 || left == 0 {
+			return n > 0
+		}
+	}
 }
 
 // uptime reads a monotonic clock that, unlike Go's, two processes can compare.

@@ -4,6 +4,7 @@ package job
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"syscall"
@@ -15,6 +16,10 @@ type Lease interface {
 	Context() context.Context
 	ValidUntil() time.Time
 }
+
+// ErrStalled means that this process stood still for so long that the guard
+// killed the job. The lock itself may have been renewed just in time.
+var ErrStalled = errors.New("anylock stood still for most of a TTL, so its guard killed the command")
 
 // Run runs cmd on this process's standard streams, forwards signals to it, and
 // returns its exit status as a shell would give it.
@@ -70,6 +75,10 @@ func Run(cmd *exec.Cmd, lease Lease, ttl time.Duration, signals <-chan os.Signal
 			}
 			kill = time.After(margin) // and once more after the command has gone
 		case status = <-g.exited:
+			if g.killedByGuard(status) {
+				g.signal(syscall.SIGKILL) // in case it was another, who spared the rest
+				return status, ErrStalled
+			}
 			if g.empty() || !interrupted && status <= 128 && lease.Context().Err() == nil {
 				return status, nil
 			}

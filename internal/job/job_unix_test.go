@@ -1,0 +1,31 @@
+//go:build unix
+
+package job_test
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/anylock/anylock/internal/job"
+)
+
+func TestMain(m *testing.M) {
+	job.Guard()
+	m.Run()
+}
+
+// A staleLease has not ended, though the time that the guard was told has passed.
+type staleLease struct{}
+
+func (staleLease) Context() context.Context { return context.Background() }
+func (staleLease) ValidUntil() time.Time    { return time.Now() }
+
+func TestTheGuardsKillIsExplained(t *testing.T) {
+	status, err := job.Run(exec.CommandContext(t.Context(), "sleep", "60"), staleLease{}, time.Hour, nil)
+	if !errors.Is(err, job.ErrStalled) {
+		t.Errorf("got status %d and error %v, want ErrStalled", status, err)
+	}
+}
