@@ -7,11 +7,10 @@ import (
 	"github.com/anylock/anylock/backend"
 )
 
-// A ping is one session's part in a renewal.
-type ping struct {
-	safeUntil time.Time // of the session, when the renewal began
-	ended     chan struct{}
-	answered  bool // guarded by pool.mu
+// A proof is what a renewal awaits of one session.
+type proof struct {
+	safeUntil time.Time       // of the session, when the renewal began
+	ended     <-chan struct{} // see session.next
 }
 
 // Renew pings each session once. Only a session can free its locks, so one that
@@ -19,15 +18,15 @@ type ping struct {
 func (c *conn) Renew(ctx context.Context, holds []backend.Hold) []backend.Renewal {
 	p := c.pool
 	homes := make([]*session, len(holds))
-	pings := map[*session]*ping{}
+	proofs := map[*session]proof{}
 
 	p.mu.Lock()
 	if !c.closed {
 		for i, h := range holds {
 			if cl := c.claims[h.ID]; cl != nil && cl.session != nil {
 				homes[i] = cl.session
-				if pings[cl.session] == nil {
-					pings[cl.session] = cl.session.ping(ctx)
+				if _, asked := proofs[cl.session]; !asked {
+					proofs[cl.session] = cl.session.prove(ctx)
 				}
 			}
 		}
@@ -36,8 +35,8 @@ func (c *conn) Renew(ctx context.Context, holds []backend.Hold) []backend.Renewa
 	p.mu.Unlock()
 
 	results := map[*session]backend.Renewal{nil: {Err: backend.ErrLost}}
-	for s, ping := range pings {
-		results[s] = s.renewal(ctx, ping)
+	for s, proof := range proofs {
+		results[s] = s.renewal(ctx, proof)
 	}
 	renewals := make([]backend.Renewal, len(holds))
 	for i, s := range homes {
@@ -46,27 +45,33 @@ func (c *conn) Renew(ctx context.Context, holds []backend.Hold) []backend.Renewa
 	return renewals
 }
 
-// ping starts a ping on a goroutine of its own, so that one that hangs delays no
-// other. pool.mu is held.
-func (s *session) ping(ctx context.Context) *ping {
-	p := &ping{safeUntil: s.safeUntil, ended: make(chan struct{})}
-	s.users++
-	s.pool.tasks.Go(func() {
-		defer close(p.ended)
-		err := s.do(ctx, &op{kind: opPing})
-		s.pool.mu.Lock()
-		defer s.pool.mu.Unlock()
-		s.users--
-		p.answered = err == nil
-	})
-	return p
+// prove asks for a statement. Any will do, since behind a long line of calls the
+// ping's own turn may come too late. pool.mu is held.
+func (s *session) prove(ctx context.Context) proof {
+	if s.next == nil {
+		s.next = make(chan struct{})
+	}
+	s.ping(ctx)
+	return proof{safeUntil: s.safeUntil, ended: s.next}
 }
 
-// renewal waits for p. Behind a long line of calls its turn may not come in time,
-// but then their statements have proved the session just as well.
-func (s *session) renewal(ctx context.Context, p *ping) backend.Renewal {
+// ping has a goroutine of its own, so that one that hangs delays no other.
+// pool.mu is held.
+func (s *session) ping(ctx context.Context) {
+	s.users++
+	s.pool.tasks.Go(func() {
+		defer s.done()
+		_ = s.do(ctx, &op{kind: opPing}) // the outcome shows in the session
+	})
+}
+
+// renewal waits for p. Failing that, it settles for the statement that was
+// already in flight.
+func (s *session) renewal(ctx context.Context, p proof) backend.Renewal {
+	var ended bool
 	select {
 	case <-p.ended:
+		ended = true
 	case <-ctx.Done():
 	}
 	s.pool.mu.Lock()
@@ -74,7 +79,7 @@ func (s *session) renewal(ctx context.Context, p *ping) backend.Renewal {
 	switch {
 	case s.err != nil:
 		return backend.Renewal{Err: s.lost()}
-	case p.answered, s.safeUntil.After(p.safeUntil):
+	case ended, s.safeUntil.After(p.safeUntil):
 		return backend.Renewal{ValidUntil: s.safeUntil}
 	default:
 		return backend.Renewal{Err: backend.Unavailable(errSilent)}

@@ -37,6 +37,7 @@ type session struct {
 	targeted  bool                // an interrupt may yet arrive, and must not hit the application
 	started   time.Time           // of the statement in flight, or zero
 	heard     time.Time           // when the server last answered
+	next      chan struct{}       // if a renewal waits: closed once the next statement to go out is settled
 	err       error               // why it takes no more statements
 	closing   bool                // someone is closing it
 	watchdog  *time.Timer         // runs watch

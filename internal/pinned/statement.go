@@ -86,7 +86,14 @@ func (s *session) flush(ops []*op) {
 
 // run performs ops in one statement.
 func (s *session) run(ops []*op) {
+	s.pool.mu.Lock()
 	steps := s.plan(ops)
+	if s.next != nil {
+		defer close(s.next)
+		s.next = nil
+	}
+	s.pool.mu.Unlock()
+
 	sent := time.Now()
 	var token int64
 	err := s.timed(func() (err error) {
@@ -129,10 +136,8 @@ func (s *session) run(ops []*op) {
 }
 
 // plan returns the steps that ops need. A session would grant a name that it
-// already has, so it is never asked for one.
+// already has, so it is never asked for one. pool.mu is held.
 func (s *session) plan(ops []*op) []Step {
-	s.pool.mu.Lock()
-	defer s.pool.mu.Unlock()
 	steps := make([]Step, 0, len(ops))
 	for _, o := range ops {
 		o.step = -1
