@@ -23,6 +23,7 @@ type Client struct {
 	log        *slog.Logger
 	observers  []Observer
 	workers    workers
+	calls      deadlines
 
 	// ctx is the parent of all I/O. It ends once Close has cleaned up.
 	ctx  context.Context
@@ -39,6 +40,7 @@ type Client struct {
 	closed     bool
 	lines      map[string]*line // by key
 	holds      map[string]*hold // by id, until their release begins
+	nudge      chan struct{}    // closed and replaced at each renewal, and at Close
 	renewAt    time.Time
 	renewTimer *time.Timer
 }
@@ -57,6 +59,7 @@ func newClient(s *settings) (*Client, error) {
 		closing:   make(chan struct{}),
 		drained:   make(chan struct{}),
 		finished:  make(chan struct{}),
+		nudge:     make(chan struct{}),
 		lines:     map[string]*line{},
 		holds:     map[string]*hold{},
 	}, nil
@@ -69,6 +72,7 @@ func (c *Client) start(conn backend.Conn, info backend.Info) {
 	c.timing = timing(info.TTL)
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.workers = workers{jobs: make(chan func()), stop: c.ctx.Done()}
+	c.calls = deadlines{parent: c.ctx, timeout: c.timing.callTimeout()}
 	c.renewAt = time.Now().Add(c.timing.beat())
 	c.renewTimer = time.NewTimer(c.timing.beat())
 	go c.keepAlive()
@@ -99,6 +103,7 @@ func (c *Client) Close() error {
 	defer close(c.finished)
 	c.closed = true
 	close(c.closing)
+	c.nudgeWaiters()
 	holds := slices.Collect(maps.Values(c.holds))
 	c.checkDrained()
 	c.mu.Unlock()
@@ -113,6 +118,13 @@ func (c *Client) Close() error {
 		c.closeErr = &Error{Op: "close", Err: err}
 	}
 	return c.closeErr
+}
+
+// nudgeWaiters has the callers that have set no timer yet look at the time. c.mu
+// is held.
+func (c *Client) nudgeWaiters() {
+	close(c.nudge)
+	c.nudge = make(chan struct{})
 }
 
 // checkDrained lets Close go on once nothing is in use. c.mu is held.

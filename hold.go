@@ -23,6 +23,7 @@ type hold struct {
 	values    context.Context // of the call that was granted
 	askedAt   time.Time
 	grantedAt time.Time
+	departure departure // guarded by the client's mutex
 
 	settled chan struct{} // closed when Unlock has waited long enough
 	outcome error         // of the release; written before settled is closed
@@ -38,6 +39,8 @@ type hold struct {
 	lapsed    bool          // safeUntil is final
 	releasing bool
 	timer     *time.Timer
+
+	oneLease [1]*Lease // the first backing of leases
 }
 
 func newHold(r *request) (*hold, *Lease) {
@@ -53,6 +56,7 @@ func newHold(r *request) (*hold, *Lease) {
 		safeUntil: r.grant.ValidUntil,
 		ceiling:   r.opts.ceiling(now),
 	}
+	h.leases = h.oneLease[:0]
 	return h, h.open(h.values, r.opts, now)
 }
 
@@ -65,7 +69,7 @@ func (h *hold) share(ctx context.Context, o options) (*Lease, error) {
 	defer h.mu.Unlock()
 	h.expire(time.Now())
 	if h.lost != nil || len(h.leases) == 0 {
-		return nil, nil //nolint:nilnil // the caller goes on to the store
+		return nil, nil // the caller goes on to the store
 	}
 	defer h.advance()
 	return h.open(context.WithoutCancel(ctx), o, time.Now()), nil
@@ -186,7 +190,7 @@ func (h *hold) advance() {
 	}
 	switch {
 	case due(next, now):
-		h.release()
+		h.release(now)
 		next = h.validUntil()
 	case h.lost == nil && len(h.leases) > 0:
 		next = earlier(warnAt, ceiling)

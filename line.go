@@ -19,9 +19,26 @@ type line struct {
 	news    news      // what the first waiter has heard
 	holds   []*hold
 
-	// leaving has a channel for each entry that is being taken out of the store.
-	// New requests let those go first, so as not to be refused on their account.
-	leaving []chan struct{}
+	// leaving has the entries that are being taken out of the store. New requests
+	// let those go first, so as not to be refused on their account.
+	leaving []*departure
+
+	oneHold    [1]*hold // the first backing of holds
+	oneLeaving [1]*departure
+}
+
+// A departure is the first attempt to take an entry out of the store.
+type departure struct {
+	over chan struct{} // nil unless somebody waits for it
+}
+
+// done returns a channel that is closed when d is over. c.mu is held, and d is in
+// its line.
+func (d *departure) done() <-chan struct{} {
+	if d.over == nil {
+		d.over = make(chan struct{})
+	}
+	return d.over
 }
 
 // news is what the store last said about a key.
@@ -39,6 +56,7 @@ func (c *Client) enter(key string) *line {
 	l := c.lines[key]
 	if l == nil {
 		l = &line{key: key}
+		l.holds, l.leaving = l.oneHold[:0], l.oneLeaving[:0]
 		c.lines[key] = l
 	}
 	l.users++
@@ -57,7 +75,7 @@ func (c *Client) exit(l *line) {
 
 func (l *line) first() *ticket {
 	if e := l.waiters.Front(); e != nil {
-		return e.Value.(*ticket) //nolint:forcetypeassert // nothing else is put in
+		return e.Value.(*ticket)
 	}
 	return nil
 }
@@ -84,7 +102,7 @@ func (l *line) hear(n news) {
 		return
 	}
 	for e := l.waiters.Front(); e != nil; e = e.Next() {
-		signal(e.Value.(*ticket).update) //nolint:forcetypeassert // nothing else is put in
+		signal(e.Value.(*ticket).update)
 	}
 }
 
@@ -99,18 +117,16 @@ func (l *line) rivals(shared bool) (holds []*hold) {
 }
 
 // leave announces that an entry is on its way out of the store.
-func (l *line) leave() chan struct{} {
-	gone := make(chan struct{})
-	l.leaving = append(l.leaving, gone)
-	return gone
-}
+func (l *line) leave(d *departure) { l.leaving = append(l.leaving, d) }
 
 // left ends what leave began.
-func (c *Client) left(l *line, gone chan struct{}) {
+func (c *Client) left(l *line, d *departure) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	close(gone)
-	l.leaving = slices.DeleteFunc(l.leaving, func(ch chan struct{}) bool { return ch == gone })
+	if d.over != nil {
+		close(d.over)
+	}
+	l.leaving = slices.DeleteFunc(l.leaving, func(other *departure) bool { return other == d })
 	if t := l.first(); t != nil {
 		signal(t.freed)
 	}

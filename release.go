@@ -2,7 +2,6 @@ package anylock
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -20,19 +19,18 @@ type entry struct {
 }
 
 // release starts to take h out of the store. h.mu is held.
-func (h *hold) release() {
+func (h *hold) release(ended time.Time) {
 	h.releasing = true
 	c, l := h.client, h.line
 
 	c.mu.Lock()
 	delete(c.holds, h.ID)
 	l.holds = slices.DeleteFunc(l.holds, func(other *hold) bool { return other == h })
-	gone := l.leave()
+	l.leave(&h.departure)
 	c.mu.Unlock()
 
-	ended := time.Now()
 	c.workers.run(func() {
-		c.release(l, h.entry, gone, func(err error) { h.released(ended, err) })
+		c.release(l, h.entry, &h.departure, func(err error) { h.released(ended, err) })
 	})
 }
 
@@ -70,18 +68,18 @@ func (h *hold) settle(outcome error) {
 	}
 }
 
-// release takes e out of the store, on a worker. It ends gone after the first
+// release takes e out of the store, on a worker. It ends d after the first
 // attempt, and then tells done, if there is one, how the last one went.
-func (c *Client) release(l *line, e entry, gone chan struct{}, done func(error)) {
-	giveUp := time.Now().Add(2 * c.timing.ttl())
-	err := c.releaseOnce(e)
-	c.left(l, gone)
+func (c *Client) release(l *line, e entry, d *departure, done func(error)) {
+	start := time.Now()
+	err := c.releaseOnce(e, start)
+	c.left(l, d)
 
 	for retries := c.timing.retries(); errors.Is(err, ErrUnavailable); {
-		if time.Now().After(giveUp) || !sleep(c.ctx, retries.pause(), nil) {
+		if time.Since(start) > 2*c.timing.ttl() || !sleep(c.ctx, retries.pause(), nil) {
 			break
 		}
-		if err = c.releaseOnce(e); errors.Is(err, ErrLost) {
+		if err = c.releaseOnce(e, time.Now()); errors.Is(err, ErrLost) {
 			err = nil // an earlier attempt may have got through
 		}
 	}
@@ -102,12 +100,11 @@ func (c *Client) sweep(e entry) {
 	}
 	end := e.lateUntil.Add(c.timing.grace())
 	for time.Now().Before(end) && sleep(c.ctx, c.timing.grace(), nil) {
-		_ = c.releaseOnce(e) // what this misses, the next turn or the TTL removes
+		_ = c.releaseOnce(e, time.Now()) // what this misses, the next turn or the TTL removes
 	}
 }
 
-func (c *Client) releaseOnce(e entry) error {
-	ctx, cancel := context.WithTimeout(c.ctx, c.timing.callTimeout())
-	defer cancel()
+func (c *Client) releaseOnce(e entry, now time.Time) error {
+	ctx := c.calls.next(now)
 	return classify(ctx, c.conn.Release(ctx, e.Hold))
 }

@@ -26,6 +26,7 @@ func (c *Client) keepAlive() {
 		c.mu.Lock()
 		c.renewAt = time.Now().Add(c.timing.beat())
 		c.renewTimer.Reset(c.timing.beat())
+		c.nudgeWaiters()
 		holds := slices.Collect(maps.Values(c.holds))
 		c.mu.Unlock()
 

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/anylock/anylock/backend"
@@ -15,7 +16,7 @@ import (
 // clean-up cannot overtake it.
 type request struct {
 	*ticket
-	leaving []chan struct{} // what was on its way out of the store at the start
+	leaving []<-chan struct{} // what was on its way out of the store at the start
 
 	entry    entry
 	stored   bool          // the store may have something under entry.ID
@@ -43,13 +44,12 @@ func (r *request) run() {
 	if !r.decided {
 		r.fail(err)
 	}
-	gone := r.gone
 	c.mu.Unlock()
 
 	if r.stored {
-		c.release(r.line, r.entry, gone, nil)
+		c.release(r.line, r.entry, &r.gone, nil)
 	} else {
-		c.left(r.line, gone)
+		c.left(r.line, &r.gone)
 		c.exit(r.line)
 	}
 }
@@ -61,7 +61,7 @@ func (r *request) letOthersLeave() {
 	r.asking()
 	deadline := time.Now().Add(r.client.timing.grace())
 	for _, gone := range r.leaving {
-		sleep(r.ctx, time.Until(deadline), gone)
+		sleep(r.context(), time.Until(deadline), gone)
 	}
 }
 
@@ -69,7 +69,7 @@ func (r *request) letOthersLeave() {
 func (r *request) pursue() error {
 	retries := r.client.timing.retries()
 	r.polls = r.client.timing.polls()
-	for r.ctx.Err() == nil {
+	for r.wanted() {
 		err := r.step()
 		switch {
 		case err == nil:
@@ -81,12 +81,32 @@ func (r *request) pursue() error {
 			if r.failures++; r.opts.try() && r.failures == tryAttempts {
 				return err
 			}
-			sleep(r.ctx, retries.pause(), nil)
+			sleep(r.context(), retries.pause(), nil)
 		default:
 			return err
 		}
 	}
-	return r.ctx.Err()
+	return context.Canceled
+}
+
+// wanted reports whether the caller is still there.
+func (r *request) wanted() bool {
+	r.client.mu.Lock()
+	defer r.client.mu.Unlock()
+	return !r.decided
+}
+
+// context ends when the caller has gone.
+func (r *request) context() context.Context {
+	r.client.mu.Lock()
+	defer r.client.mu.Unlock()
+	if r.ctx == nil {
+		r.ctx, r.cancel = context.WithCancel(context.Background())
+		if r.decided {
+			r.cancel()
+		}
+	}
+	return r.ctx
 }
 
 // step asks for the lock, waits one beat at most, and confirms a grant.
@@ -105,10 +125,18 @@ func (r *request) step() error {
 		}
 		r.grant, r.entry.Token = grant, grant.Token
 	}
-	if time.Until(r.grant.ValidUntil) >= r.client.timing.fresh() {
+	if time.Until(r.grant.ValidUntil) >= r.client.timing.fresh() && !r.overtaken() {
 		return nil
 	}
 	return r.confirm()
+}
+
+// overtaken reports whether this client has been granted the lock since, by the
+// tokens. Then the grant was ended on its way here, or else the tokens have fallen.
+func (r *request) overtaken() bool {
+	r.client.mu.Lock()
+	defer r.client.mu.Unlock()
+	return slices.ContainsFunc(r.line.rivals(r.opts.shared), func(h *hold) bool { return h.Token > r.grant.Token })
 }
 
 func (r *request) queued() bool { return r.client.queue != nil && !r.opts.try() }
@@ -116,8 +144,7 @@ func (r *request) queued() bool { return r.client.queue != nil && !r.opts.try() 
 func (r *request) ask() (grant backend.Grant, err error) {
 	c := r.client
 	sent := r.asking()
-	ctx, cancel := context.WithTimeout(c.ctx, c.timing.callTimeout())
-	defer cancel()
+	ctx := c.calls.next(sent)
 	if r.queued() {
 		grant, err = c.queue.Enqueue(ctx, r.entry.Request)
 	} else {
@@ -140,7 +167,7 @@ func (r *request) ask() (grant backend.Grant, err error) {
 func (r *request) await() (backend.Grant, error) {
 	c := r.client
 	if r.queued() {
-		ctx, cancel := context.WithTimeout(r.ctx, c.timing.beat())
+		ctx, cancel := context.WithTimeout(r.context(), c.timing.beat())
 		defer cancel()
 		grant, err := c.queue.Await(ctx, r.entry.Request)
 		if err != nil && ctx.Err() != nil {
@@ -155,11 +182,11 @@ func (r *request) await() (backend.Grant, error) {
 		r.freed = make(chan struct{}, 1)
 	}
 	c.mu.Unlock()
-	sleep(r.ctx, r.polls.pause(), r.freed)
+	sleep(r.context(), r.polls.pause(), r.freed)
 	return backend.Grant{}, ErrLocked
 }
 
-// confirm renews a grant that has too little time left to be believed.
+// confirm renews a grant that is too old to be believed.
 func (r *request) confirm() error {
 	c := r.client
 	r.asking()
@@ -182,10 +209,12 @@ func (r *request) startOver() {
 	c, old := r.client, r.entry
 	c.mu.Lock()
 	l := c.enter(r.line.key)
-	gone := l.leave()
+	d := new(departure)
+	l.leave(d)
+	gone := d.done()
 	c.mu.Unlock()
-	c.workers.run(func() { c.release(l, old, gone, nil) })
-	sleep(r.ctx, c.timing.grace(), gone)
+	c.workers.run(func() { c.release(l, old, d, nil) })
+	sleep(r.context(), c.timing.grace(), gone)
 
 	r.entry = entry{Hold: backend.Hold{Request: old.Request}}
 	r.entry.ID = rand.Text()

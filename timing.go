@@ -49,7 +49,7 @@ func (t timing) polls() backoff { return backoff{limit: min(t.grace(), 100*time.
 
 func (b *backoff) pause() time.Duration {
 	b.next = min(max(2*b.next, 2*time.Millisecond), b.limit)
-	return b.next - rand.N(b.next/2+1) //nolint:gosec // jitter is no secret
+	return b.next - rand.N(b.next/2+1)
 }
 
 // sleep waits for d, or until wake is ready, and reports whether ctx is alive.

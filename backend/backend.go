@@ -44,9 +44,9 @@ type Backend interface {
 // a time, and nothing follows Release but Release. Renew is the exception: it
 // may overlap them, itself too, and may name a hold that was just released.
 //
-// The contexts are the core's own, never a caller's, and have deadlines. A call
-// should return when its context ends, but must not abort I/O if that would
-// free a lock before its ValidUntil.
+// The contexts are the core's own, never a caller's. They have deadlines, and may
+// outlive the call. A call should return when its context ends, but must not
+// abort I/O if that would free a lock before its ValidUntil.
 type Conn interface {
 	// Info describes the connection. The core calls it once.
 	Info() Info

@@ -21,8 +21,8 @@ var (
 	// ErrNotHeld means that there was no such hold to break.
 	ErrNotHeld = errors.New("no such hold")
 
-	// ErrNotSent is an ErrUnavailable whose request certainly never left this
-	// process, so that the core has nothing to clean up.
+	// ErrNotSent is an ErrUnavailable whose request certainly had no effect: it never
+	// left this process, or the store turned it away. The core has nothing to clean up.
 	ErrNotSent = fmt.Errorf("%w", ErrUnavailable)
 )
 

@@ -39,7 +39,7 @@ func (c *conn) acquire(ctx context.Context, req backend.Request, waiting bool) (
 }
 
 func jitter(limit time.Duration) time.Duration {
-	return rand.N(limit + 1) //nolint:gosec // jitter is no secret
+	return rand.N(limit + 1)
 }
 
 func (c *conn) Release(ctx context.Context, h backend.Hold) error {

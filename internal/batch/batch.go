@@ -7,6 +7,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -35,7 +36,7 @@ type Batcher[Op any] struct {
 	// Key, if set, keeps operations with equal keys in different batches.
 	Key func(Op) string
 
-	mu       sync.Mutex // guards the fields below, and each call's taken
+	mu       sync.Mutex // guards the fields below, and each call's taken and gone
 	queue    []*call[Op]
 	inFlight int // batches that have a lane
 	era      int // counts stalls; a batch of an earlier era has lost its lane
@@ -44,9 +45,12 @@ type Batcher[Op any] struct {
 
 type call[Op any] struct {
 	op    Op
-	taken bool             // it has left the queue for a batch
-	era   int              // of the batch that it sends
-	wake  chan []*call[Op] // a batch for this call to send, or nil once another has sent it
+	taken bool // it has left the queue for a batch
+	gone  bool // its caller has left, and the next batch passes it over
+
+	wake  chan struct{} // closed once it has been sent, or has a batch to send
+	batch []*call[Op]
+	era   int // of that batch
 }
 
 // Do returns once op has been flushed. If ctx ends while op is still queued, op
@@ -61,24 +65,23 @@ func (b *Batcher[Op]) Do(ctx context.Context, op Op) error {
 		b.land(era)
 		return nil
 	}
-	c := &call[Op]{op: op, wake: make(chan []*call[Op], 1)}
+	c := &call[Op]{op: op, wake: make(chan struct{})}
 	b.queue = append(b.queue, c)
 	if len(b.queue) == 1 {
 		b.watchStall()
 	}
 	b.mu.Unlock()
 
-	var calls []*call[Op]
 	select {
-	case calls = <-c.wake:
+	case <-c.wake:
 	case <-ctx.Done():
 		if b.withdraw(c) {
 			return backend.NotSent(ctx.Err())
 		}
-		calls = <-c.wake
+		<-c.wake
 	}
-	if calls != nil {
-		b.send(calls)
+	if c.batch != nil {
+		b.send(c.batch)
 	}
 	return nil
 }
@@ -90,7 +93,7 @@ func (b *Batcher[Op]) send(calls []*call[Op]) {
 	}
 	b.Flush(ops)
 	for _, c := range calls[1:] {
-		c.wake <- nil
+		close(c.wake)
 	}
 	b.land(calls[0].era)
 }
@@ -110,19 +113,23 @@ func (b *Batcher[Op]) laneFree() bool { return b.inFlight < max(b.Lanes, 1) }
 // launch fills the free lanes from the queue. b.mu is held.
 func (b *Batcher[Op]) launch() {
 	for len(b.queue) > 0 && b.laneFree() {
-		calls := b.take()
-		b.inFlight++
-		calls[0].era = b.era
-		calls[0].wake <- calls
+		if calls := b.take(); len(calls) > 0 {
+			b.inFlight++
+			calls[0].batch, calls[0].era = calls, b.era
+			close(calls[0].wake)
+		}
 	}
 	b.watchStall()
 }
 
 // take removes the next batch from the queue. b.mu is held.
 func (b *Batcher[Op]) take() []*call[Op] {
-	var calls []*call[Op]
+	calls := make([]*call[Op], 0, min(len(b.queue), cmp.Or(b.Max, len(b.queue))))
 	keys := map[string]bool{}
 	b.queue = slices.DeleteFunc(b.queue, func(c *call[Op]) bool {
+		if c.gone {
+			return true
+		}
 		if b.Max > 0 && len(calls) == b.Max {
 			return false
 		}
@@ -140,14 +147,12 @@ func (b *Batcher[Op]) take() []*call[Op] {
 	return calls
 }
 
-// withdraw takes c out of the queue, unless it is in a batch already.
+// withdraw drops c, unless it is in a batch already.
 func (b *Batcher[Op]) withdraw(c *call[Op]) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !c.taken {
-		b.queue = slices.DeleteFunc(b.queue, func(q *call[Op]) bool { return q == c })
-	}
-	return !c.taken
+	c.gone = !c.taken
+	return c.gone
 }
 
 // watchStall times the wait of whatever is queued now. b.mu is held.

@@ -4,6 +4,8 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"github.com/anylock/anylock/internal/nap"
 )
 
 // A packet is bytes in flight or, if last is set, a close.
@@ -54,8 +56,8 @@ func (q *queue) wake() {
 // deliver writes each packet to w when it is due, until the close is due or the
 // queue is dropped. It calls faults with mu held.
 func (q *queue) deliver(mu *sync.Mutex, w io.Writer, faults func() (held bool, delay time.Duration)) {
-	var clock napper
-	defer clock.close()
+	var clock nap.Timer
+	defer clock.Close()
 	for {
 		mu.Lock()
 		if q.dropped {
@@ -83,7 +85,7 @@ func (q *queue) deliver(mu *sync.Mutex, w io.Writer, faults func() (held bool, d
 			case <-time.After(rest - timerGrain):
 			}
 		case rest > 0:
-			clock.nap(rest)
+			clock.Sleep(rest)
 		case p.last:
 			return
 		default:

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/anylock/anylock/internal/nap"
 )
 
 // spread has 64 goroutines of one client lock and unlock a key each.
@@ -97,6 +99,8 @@ func (b *bout) race(ctx context.Context, mutexes []mutex, window, work time.Dura
 	waits := make([][]float64, len(mutexes))
 	for i, m := range mutexes {
 		group.Go(func() error {
+			var timer nap.Timer
+			defer timer.Close()
 			for asked := time.Now(); asked.Before(end); asked = time.Now() {
 				err := m.lock(wait)
 				now := time.Now()
@@ -112,7 +116,9 @@ func (b *bout) race(ctx context.Context, mutexes []mutex, window, work time.Dura
 				if now.After(start) && now.Before(end) {
 					t.grants[i]++
 				}
-				time.Sleep(work)
+				if work > 0 {
+					timer.Sleep(work)
+				}
 				if err := m.unlock(ctx); err != nil {
 					return err
 				}
