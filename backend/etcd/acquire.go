@@ -16,7 +16,7 @@ func (c *conn) Acquire(ctx context.Context, req backend.Request) (backend.Grant,
 		return backend.Grant{}, err
 	}
 	if at == nil || len(at.ahead) > 0 {
-		c.forget(cl)
+		c.forget(cl, at == nil)
 		return backend.Grant{}, backend.ErrLocked
 	}
 	return c.grant(cl, at), nil
@@ -31,7 +31,7 @@ func (c *conn) put(ctx context.Context, cl *claim, req backend.Request, queue bo
 		at, err = c.putOnce(ctx, cl, req, queue)
 	}
 	if err != nil && !cl.sent {
-		c.forget(cl) // the core may not call Release
+		c.forget(cl, true) // the core may not call Release
 	}
 	return at, err
 }
@@ -66,7 +66,7 @@ func (c *conn) putOnce(ctx context.Context, cl *claim, req backend.Request, queu
 // join returns the transaction of put. It succeeds if the lock was free, and
 // otherwise ends by reading the line.
 func (cl *claim) join(req backend.Request, lease clientv3.LeaseID, queue bool) clientv3.Op {
-	put := []clientv3.Op{clientv3.OpPut(cl.entry, req.Label, clientv3.WithLease(lease))}
+	put := []clientv3.Op{clientv3.OpPut(cl.entry, valueOf(req), clientv3.WithLease(lease))}
 	var busy []clientv3.Op
 	if queue {
 		busy = append(busy, clientv3.OpTxn([]clientv3.Cmp{absent(cl.entry)}, put, nil))
@@ -79,21 +79,4 @@ func (cl *claim) join(req backend.Request, lease clientv3.LeaseID, queue bool) c
 func (c *conn) grant(cl *claim, at *place) backend.Grant {
 	c.stopWaiting(cl)
 	return backend.Grant{Token: at.token, ValidUntil: c.lease.validUntil(at.lease)}
-}
-
-func (c *conn) Release(ctx context.Context, h backend.Hold) error {
-	// Until the claim is forgotten, Renew leaves the entry to this call.
-	// Afterwards it deletes whatever this call could not.
-	cl := c.claim(h.Request)
-	defer c.forget(cl)
-
-	k := &call{prefix: cl.prefix, op: clientv3.OpDelete(cl.entry, clientv3.WithPrevKV())}
-	if err := c.submit(ctx, k); err != nil {
-		return err
-	}
-	deleted := k.reply.GetResponseDeleteRange().PrevKvs
-	if k.doubt || len(deleted) == 1 && (h.Token == 0 || deleted[0].CreateRevision == h.Token) {
-		return nil
-	}
-	return errEntryGone
 }

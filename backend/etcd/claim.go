@@ -1,16 +1,27 @@
 package etcd
 
-import "github.com/anylock/anylock/backend"
+import (
+	"crypto/rand"
 
-// A claim is a request that may have an entry. It is recorded before the entry
-// is sent, and forgotten only when the id will not be granted again. So an
-// entry on our lease that has no claim is an orphan, and safe to delete.
+	"github.com/anylock/anylock/backend"
+)
+
+// A claim is a request that may have an entry. It owns the entry's name from
+// before the entry is sent until the id will not be granted again.
+//
+// Names are used again, because etcd indexes a deleted key until the next
+// compaction, and steps over it whenever the line is read: with a name for each
+// hold, a busy lock would get slower with every grant. But a request that went
+// unanswered may land at any time, and must not touch a later hold. So a claim
+// that ends in any doubt has the client take a new stem for its names. An entry
+// with no claim and an old stem is then an orphan, and safe to delete.
 type claim struct {
+	id     string
 	prefix prefix
 	entry  string
 
-	// doubt: a Put went unanswered. It may land at any time, and make the entry
-	// again, at the back of the line, after the hold was broken.
+	// doubt: a Put went unanswered. It may yet make the entry again, at the back
+	// of the line, after the hold was broken.
 	doubt bool
 
 	// The calls for one id come one at a time, so these need no mutex.
@@ -19,18 +30,41 @@ type claim struct {
 	waiter *waiter // nil unless it follows a watch
 }
 
+// reusedSlots is how many names a client uses again in one line. More claims
+// than that, which only readers make, get a new name each.
+const reusedSlots = 64
+
+func newStem() string { return rand.Text()[:16] }
+
 // claim returns the claim of req, which it records if it is new.
 func (c *conn) claim(req backend.Request) *claim {
-	p := prefixOf(c.cfg.Namespace, req.Key)
-	entry := p.entry(req)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	cl := c.claims[entry]
+	cl := c.claims[req.ID]
 	if cl == nil {
-		cl = &claim{prefix: p, entry: entry}
-		c.claims[entry] = cl
+		p := prefixOf(c.cfg.Namespace, req.Key)
+		cl = &claim{id: req.ID, prefix: p, entry: c.freeName(p, req.Shared)}
+		c.claims[cl.id], c.owners[cl.entry] = cl, cl
 	}
 	return cl
+}
+
+// freeName returns a name that no claim has. c.mu is held.
+func (c *conn) freeName(p prefix, shared bool) string {
+	for slot := range reusedSlots {
+		if entry := p.entry(shared, c.stem, slot); c.owners[entry] == nil {
+			return entry
+		}
+	}
+	c.overflow++
+	return p.entry(shared, c.stem, reusedSlots+c.overflow)
+}
+
+// claimed returns the claim of an id, or nil.
+func (c *conn) claimed(id string) *claim {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.claims[id]
 }
 
 func (c *conn) markDoubt(cl *claim) {
@@ -39,11 +73,17 @@ func (c *conn) markDoubt(cl *claim) {
 	cl.doubt = true
 }
 
-func (c *conn) forget(cl *claim) {
+// forget ends a claim. gone says that etcd confirmed that it has no entry, and
+// answered every request to delete one.
+func (c *conn) forget(cl *claim, gone bool) {
 	c.stopWaiting(cl)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.claims, cl.entry)
+	delete(c.claims, cl.id)
+	delete(c.owners, cl.entry)
+	if (cl.doubt || !gone) && hasStem(cl.entry, c.stem) {
+		c.stem = newStem()
+	}
 }
 
 func (c *conn) stopWaiting(cl *claim) {

@@ -20,8 +20,11 @@ type conn struct {
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
 
-	mu     sync.Mutex        // guards claims, and each claim's doubt
-	claims map[string]*claim // by the name of the entry
+	mu       sync.Mutex        // guards the fields below, and each claim's doubt
+	claims   map[string]*claim // by id
+	owners   map[string]*claim // by the name of the entry
+	stem     string            // of the names of new claims
+	overflow int               // how many names were made for one use
 }
 
 var (
@@ -34,7 +37,10 @@ var (
 const connectTimeout = 9 * time.Second
 
 func connect(ctx context.Context, cfg backend.Config, cl cluster) (backend.Conn, error) {
-	c := &conn{cfg: cfg, cluster: cl, lease: newLease(cl, cfg.TTL), claims: map[string]*claim{}}
+	c := &conn{
+		cfg: cfg, cluster: cl, lease: newLease(cl, cfg.TTL),
+		claims: map[string]*claim{}, owners: map[string]*claim{}, stem: newStem(),
+	}
 	var err error
 	for range cl.size() {
 		turn, cancel := context.WithTimeout(ctx, connectTimeout/time.Duration(cl.size()))

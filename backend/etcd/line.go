@@ -46,11 +46,6 @@ func absent(key string) clientv3.Cmp {
 	return clientv3.Compare(clientv3.CreateRevision(key), "=", 0)
 }
 
-func (l line) shared(kv *mvccpb.KeyValue) bool {
-	_, shared := l.prefix.parse(kv.Key)
-	return shared
-}
-
 // holders returns the entries that hold the lock: the readers at the front, or
 // else the first.
 func (l line) holders() []*mvccpb.KeyValue {

@@ -28,6 +28,7 @@ type fixture struct {
 	server    *testserver.Server
 	namespace string
 	admin     *clientv3.Client
+	conns     []*conn
 }
 
 // shared makes t a parallel test on the shared server.
@@ -155,8 +156,14 @@ func (f *fixture) entries(key string) []*mvccpb.KeyValue {
 	return p.line(resp.Get().Kvs).entries
 }
 
+// entry returns the name that req has, or else one that no client uses.
 func (f *fixture) entry(req backend.Request) string {
-	return prefixOf(f.namespace, req.Key).entry(req)
+	for _, c := range f.conns {
+		if cl := c.claimed(req.ID); cl != nil {
+			return cl.entry
+		}
+	}
+	return prefixOf(f.namespace, req.Key).entry(req.Shared, req.ID, 0)
 }
 
 // do applies ops in one revision.
@@ -189,6 +196,7 @@ func (f *fixture) connectTo(b backend.Backend) (*conn, *link.Link) {
 		l.Heal()
 		_ = c.Close(ctx)
 	})
+	f.conns = append(f.conns, c.(*conn))
 	return c.(*conn), l
 }
 

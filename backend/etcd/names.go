@@ -1,14 +1,18 @@
 package etcd
 
 import (
+	"bytes"
+	"strconv"
 	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/anylock/anylock/backend"
 )
 
-// An entry is named LOCK/exclusive-ID or LOCK/shared-ID, and its value is the
-// label. With the mode in the name, a comparison of key ranges can tell whether
-// a line has only readers.
+// An entry is named LOCK/MODE-STEM-SLOT, and its value is "ID LABEL". With the
+// mode in the name, a comparison of key ranges can tell whether a line has only
+// readers. The rest of the name means nothing to other clients: see claim.
 const (
 	exclusiveMark = "exclusive-"
 	sharedMark    = "shared-"
@@ -31,23 +35,33 @@ func prefixOf(namespace, key string) prefix {
 // name is what concurrency.NewMutex and "etcdctl lock" call the lock.
 func (p prefix) name() string { return strings.TrimSuffix(string(p), "/") }
 
-// entry returns the name of the entry of req.
-func (p prefix) entry(req backend.Request) string {
-	if req.Shared {
-		return string(p) + sharedMark + req.ID
+// entry returns the name of an entry.
+func (p prefix) entry(shared bool, stem string, slot int) string {
+	mark := exclusiveMark
+	if shared {
+		mark = sharedMark
 	}
-	return string(p) + exclusiveMark + req.ID
+	return string(p) + mark + stem + "-" + strconv.Itoa(slot)
 }
 
-// parse takes an entry's name apart. One that anylock did not make, or of a
-// mode that this version does not know, has no id and is exclusive.
-func (p prefix) parse(entry []byte) (id string, shared bool) {
-	rest := string(entry[len(p):])
-	if id, ok := strings.CutPrefix(rest, sharedMark); ok {
-		return id, true
+func hasStem(entry, stem string) bool {
+	return strings.Contains(entry[strings.LastIndexByte(entry, '/')+1:], stem)
+}
+
+func valueOf(req backend.Request) string { return req.ID + " " + req.Label }
+
+func (l line) shared(kv *mvccpb.KeyValue) bool {
+	return bytes.HasPrefix(kv.Key[len(l.prefix):], []byte(sharedMark))
+}
+
+// holder takes an entry apart. One that anylock did not make, or of a mode that
+// this version does not know, has no id and is exclusive.
+func (l line) holder(kv *mvccpb.KeyValue) backend.Holder {
+	h := backend.Holder{Token: kv.CreateRevision, Shared: l.shared(kv)}
+	if h.Shared || bytes.HasPrefix(kv.Key[len(l.prefix):], []byte(exclusiveMark)) {
+		h.ID, h.Label, _ = strings.Cut(string(kv.Value), " ")
+	} else {
+		h.Session = "key " + string(kv.Key)
 	}
-	if id, ok := strings.CutPrefix(rest, exclusiveMark); ok {
-		return id, false
-	}
-	return "", false
+	return h
 }

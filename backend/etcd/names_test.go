@@ -20,17 +20,17 @@ func TestGoldenNames(t *testing.T) {
 		shared         bool
 		want           string
 	}{
-		{"anylock", "job", false, "anylock/job/exclusive-ID7"},
-		{"anylock", "job", true, "anylock/job/shared-ID7"},
-		{"", "job", false, "job/exclusive-ID7"},
-		{"app", "Account:4.2_a-b", false, "app/Account:4.2_a-b/exclusive-ID7"},
-		{"app", "a/b", false, "app/a%2fb/exclusive-ID7"},
-		{"app", "..", false, "app/%2e%2e/exclusive-ID7"},
-		{"app", "n\x00é%", false, "app/n%00%c3%a9%25/exclusive-ID7"},
-		{"app", long, false, "app/" + long + "/exclusive-ID7"},
-		{"app", long[1:] + "/", false, "app/" + long[:991] + "~6wktlc4hjhzvpzn6xtc45ice4j2gsewr/exclusive-ID7"},
+		{"anylock", "job", false, "anylock/job/exclusive-STEM-7"},
+		{"anylock", "job", true, "anylock/job/shared-STEM-7"},
+		{"", "job", false, "job/exclusive-STEM-7"},
+		{"app", "Account:4.2_a-b", false, "app/Account:4.2_a-b/exclusive-STEM-7"},
+		{"app", "a/b", false, "app/a%2fb/exclusive-STEM-7"},
+		{"app", "..", false, "app/%2e%2e/exclusive-STEM-7"},
+		{"app", "n\x00é%", false, "app/n%00%c3%a9%25/exclusive-STEM-7"},
+		{"app", long, false, "app/" + long + "/exclusive-STEM-7"},
+		{"app", long[1:] + "/", false, "app/" + long[:991] + "~6wktlc4hjhzvpzn6xtc45ice4j2gsewr/exclusive-STEM-7"},
 	} {
-		if got := prefixOf(tt.namespace, tt.key).entry(backend.Request{ID: "ID7", Shared: tt.shared}); got != tt.want {
+		if got := prefixOf(tt.namespace, tt.key).entry(tt.shared, "STEM", 7); got != tt.want {
 			t.Errorf("key %q in %q is stored as %q, want %q", tt.key, tt.namespace, got, tt.want)
 		}
 	}
@@ -43,7 +43,7 @@ func TestGoldenEntry(t *testing.T) {
 	f.lock(c, "other", anylock.Shared())
 
 	kv := f.entries("job")[0]
-	if string(kv.Key) != f.namespace+"/job/exclusive-"+lease.ID() || string(kv.Value) != "nightly ✓" || kv.CreateRevision != lease.Token() {
+	if !strings.HasPrefix(string(kv.Key), f.namespace+"/job/exclusive-") || string(kv.Value) != lease.ID()+" nightly ✓" || kv.CreateRevision != lease.Token() {
 		t.Errorf("hold %s with token %d is stored as %v", lease.ID(), lease.Token(), kv)
 	}
 	if other := f.entries("other")[0]; kv.Lease == 0 || other.Lease != kv.Lease {

@@ -47,8 +47,10 @@ func (c *conn) renew(ctx context.Context, holds []backend.Hold, results []backen
 	var calls []*call
 	checks := map[int]*call{}
 	for i, h := range holds {
-		if entry := prefixOf(c.cfg.Namespace, h.Key).entry(h.Request); !sure[entry] {
-			checks[i] = &call{op: clientv3.OpGet(entry)}
+		if cl := c.claimed(h.ID); cl == nil {
+			results[i].Err = errEntryGone
+		} else if !sure[cl] {
+			checks[i] = &call{op: clientv3.OpGet(cl.entry)}
 			calls = append(calls, checks[i])
 		}
 	}
@@ -70,15 +72,15 @@ func (c *conn) renew(ctx context.Context, holds []backend.Hold, results []backen
 
 // sortOut finds among the entries of the lease those that can only be the ones
 // that were granted, and the orphans: left by a failed Release or a late Put.
-func (c *conn) sortOut(entries [][]byte) (sure map[string]bool, orphans []string) {
-	sure = make(map[string]bool, len(entries))
+func (c *conn) sortOut(entries [][]byte) (sure map[*claim]bool, orphans []string) {
+	sure = make(map[*claim]bool, len(entries))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, entry := range entries {
-		if cl := c.claims[string(entry)]; cl == nil {
+		if cl := c.owners[string(entry)]; cl != nil {
+			sure[cl] = !cl.doubt
+		} else if !hasStem(string(entry), c.stem) {
 			orphans = append(orphans, string(entry))
-		} else if !cl.doubt {
-			sure[cl.entry] = true
 		}
 	}
 	return sure, orphans

@@ -1,0 +1,91 @@
+package etcd
+
+import (
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/anylock/anylock/backend"
+)
+
+func TestHoldsShareOneName(t *testing.T) {
+	f := shared(t)
+	c, _ := f.connect()
+	names := map[string]bool{}
+	for range 20 {
+		hold := f.acquire(c, requestFor("job"))
+		names[string(f.entries("job")[0].Key)] = true
+		_, err := c.Acquire(f.ctx, requestFor("job"))
+		f.wantErr(err, backend.ErrLocked)
+		f.must(c.Release(f.ctx, hold))
+	}
+	if len(names) != 1 {
+		t.Errorf("20 holds in a row had %d names", len(names))
+	}
+}
+
+func TestEachReaderHasItsOwnName(t *testing.T) {
+	f := shared(t)
+	c, _ := f.connect()
+	const n = reusedSlots + 3
+	for range n {
+		req := requestFor("job")
+		req.Shared = true
+		f.acquire(c, req)
+	}
+	if got := len(f.entries("job")); got != n {
+		t.Errorf("%d readers have %d entries", n, got)
+	}
+}
+
+func TestEarlierHoldCannotTouchTheNext(t *testing.T) {
+	f := shared(t)
+	c, _ := f.connect()
+	first := f.acquire(c, requestFor("job"))
+	listed := f.entries("job")
+	f.must(c.Release(f.ctx, first))
+	if _, orphans := c.sortOut([][]byte{listed[0].Key}); len(orphans) > 0 {
+		t.Errorf("%v is to be deleted, though the next hold will have that name", orphans)
+	}
+
+	next := f.acquire(c, requestFor("job"))
+	f.wantErr(c.Release(f.ctx, first), backend.ErrLost)
+	f.wantErr(c.Break(f.ctx, "job", first.ID), backend.ErrNotHeld)
+	f.wantErr(c.remove(f.ctx, listed), backend.ErrNotHeld)
+	results := c.Renew(f.ctx, []backend.Hold{first, next})
+	f.wantErr(results[0].Err, backend.ErrLost)
+	f.must(results[1].Err)
+	f.must(c.Release(f.ctx, next))
+}
+
+func TestNameInDoubtIsNotUsedAgain(t *testing.T) {
+	t.Run("late delete", func(t *testing.T) {
+		f := shared(t)
+		c, l := f.connect()
+		first := f.acquire(c, requestFor("job"))
+		name := f.entry(first.Request)
+		l.Refuse()
+		l.Reset()
+		f.wantErr(c.Release(f.ctx, first), backend.ErrUnavailable)
+		l.Heal()
+		f.must(c.Release(f.ctx, first))
+
+		next := f.acquire(c, requestFor("job"))
+		f.do(clientv3.OpDelete(name))
+		f.must(c.Release(f.ctx, next))
+	})
+	t.Run("late put", func(t *testing.T) {
+		f := shared(t)
+		c, l := f.connect()
+		first := requestFor("job")
+		f.loseReply(c, l, first)
+		name := f.entry(first)
+		f.must(c.Release(f.ctx, backend.Hold{Request: first}))
+
+		f.do(clientv3.OpPut(name, valueOf(first), clientv3.WithLease(c.lease.current())))
+		_, err := c.Acquire(f.ctx, requestFor("job"))
+		f.wantErr(err, backend.ErrLocked)
+		f.must(c.Release(f.ctx, backend.Hold{Request: first}))
+		f.acquire(c, requestFor("job"))
+	})
+}

@@ -1,0 +1,74 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/anylock/anylock/backend"
+)
+
+func (c *conn) Release(ctx context.Context, h backend.Hold) error {
+	cl := c.claimed(h.ID)
+	if cl == nil {
+		return c.releaseAgain(ctx, h)
+	}
+	k := &call{prefix: cl.prefix, op: clientv3.OpDelete(cl.entry, clientv3.WithPrevKV())}
+	err := c.submit(ctx, k)
+	// Until now Renew left the entry to this call. It deletes what this call could not.
+	c.forget(cl, err == nil && !k.doubt)
+	if err != nil {
+		return err
+	}
+	deleted := k.reply.GetResponseDeleteRange().PrevKvs
+	if k.doubt || len(deleted) == 1 && (h.Token == 0 || deleted[0].CreateRevision == h.Token) {
+		return nil
+	}
+	return errEntryGone
+}
+
+// releaseAgain looks in the line for what is left of an id whose claim has ended.
+func (c *conn) releaseAgain(ctx context.Context, h backend.Hold) error {
+	l, err := c.readLine(ctx, h.Key)
+	if err != nil {
+		return err
+	}
+	left := slices.DeleteFunc(l.entries, func(kv *mvccpb.KeyValue) bool { return l.holder(kv).ID != h.ID })
+	if err = c.remove(ctx, left); errors.Is(err, backend.ErrNotHeld) {
+		return errEntryGone
+	}
+	return err
+}
+
+// Break deletes entries, and leaves their leases, which other locks are on.
+func (c *conn) Break(ctx context.Context, key, id string) error {
+	l, err := c.readLine(ctx, key)
+	if err != nil {
+		return err
+	}
+	return c.remove(ctx, slices.DeleteFunc(l.holders(), func(kv *mvccpb.KeyValue) bool { return id != "" && l.holder(kv).ID != id }))
+}
+
+// remove deletes entries as they were read, and never a later one of the same
+// name. It returns ErrNotHeld if none was still there.
+func (c *conn) remove(ctx context.Context, entries []*mvccpb.KeyValue) error {
+	calls := make([]*call, len(entries))
+	for i, kv := range entries {
+		same := clientv3.Compare(clientv3.CreateRevision(string(kv.Key)), "=", kv.CreateRevision)
+		calls[i] = &call{op: clientv3.OpTxn([]clientv3.Cmp{same}, []clientv3.Op{clientv3.OpDelete(string(kv.Key))}, nil)}
+	}
+	c.sendAll(ctx, calls)
+	err := backend.ErrNotHeld
+	for _, k := range calls {
+		if k.err != nil {
+			return k.err
+		}
+		if k.reply.GetResponseTxn().Succeeded {
+			err = nil
+		}
+	}
+	return err
+}
