@@ -33,6 +33,7 @@ var _ interface {
 
 func connect(ctx context.Context, s *settings, cfg backend.Config) (backend.Conn, error) {
 	c := &conn{store: s.source.Open(cfg, s.replicas), names: redisconn.NewNames(cfg.Namespace), replicas: s.replicas}
+	c.store.Bulk = c.bulk
 	c.channel = c.names.NewChannel()
 	c.notices = c.store.Subscription(c.channel, c.waiters.Notify)
 	survey, err := c.store.Survey(ctx, c.names, c.channel, acquireScript, releaseScript)

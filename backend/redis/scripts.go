@@ -17,6 +17,8 @@ var (
 	releaseQuickLua string
 	//go:embed release.lua
 	releaseLua string
+	//go:embed bulk.lua
+	bulkLua string
 	//go:embed renew.lua
 	renewLua string
 	//go:embed inspect.lua
@@ -26,6 +28,7 @@ var (
 
 	acquireScript = redisconn.NewQuickScript(acquireQuickLua, lockLua, acquireLua)
 	releaseScript = redisconn.NewQuickScript(releaseQuickLua, lockLua, releaseLua)
+	bulkScript    = redisconn.NewScript(bulkLua)
 	renewScript   = redisconn.NewScript(lockLua, renewLua)
 	inspectScript = redisconn.NewScript(lockLua, inspectLua)
 	breakScript   = redisconn.NewScript(lockLua, breakLua)

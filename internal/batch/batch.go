@@ -92,10 +92,10 @@ func (b *Batcher[Op]) send(calls []*call[Op]) {
 		ops[i] = c.op
 	}
 	b.Flush(ops)
+	b.land(calls[0].era) // first, so that the store is at work while the callers wake
 	for _, c := range calls[1:] {
 		close(c.wake)
 	}
-	b.land(calls[0].era)
 }
 
 // land gives the lane of a finished batch to the next.

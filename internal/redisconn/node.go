@@ -58,6 +58,9 @@ func (n *node) flush(calls []*Call) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), n.store.TTL/2)
 	defer cancel()
+	if s := n.store; s.Bulk != nil && s.replicas == 0 && !s.sharded.Load() {
+		calls = s.Bulk(calls, func(whole *Call) { n.run(ctx, []*Call{whole}) })
+	}
 	n.run(ctx, calls)
 }
 
@@ -75,9 +78,9 @@ func (n *node) run(ctx context.Context, calls []*Call) {
 	if len(unknown) > 0 {
 		loaded := map[*Script]bool{}
 		for _, call := range unknown {
-			if !loaded[call.script] {
-				loaded[call.script] = true
-				call.args = slices.Concat([]any{"eval", call.script.source}, call.args[2:])
+			if !loaded[call.Script] {
+				loaded[call.Script] = true
+				call.args = slices.Concat([]any{"eval", call.Script.source}, call.args[2:])
 			}
 		}
 		n.send(ctx, unknown)

@@ -58,6 +58,10 @@ type Store struct {
 	// TLS reports that Config.TLS is applied.
 	TLS bool
 
+	// Bulk, if set, may settle calls of a batch by running one in their place, and
+	// returns the rest. It is not used on a Cluster, or if replicas must confirm.
+	Bulk func(calls []*Call, run func(*Call)) (rest []*Call)
+
 	topology topology
 	replicas int         // how many must confirm a Call that has Confirm set
 	sharded  atomic.Bool // one script cannot touch two locks; set by Survey

@@ -29,6 +29,8 @@ func NewQuickScript(shortcut string, parts ...string) *Script {
 
 // A Call is one run of a script, with room for the outcome.
 type Call struct {
+	Script *Script
+
 	// Confirm asks for the replicas' acknowledgement, if the Store wants any. The
 	// script must write something, or the server may count replicas that have
 	// not seen an earlier write.
@@ -41,7 +43,6 @@ type Call struct {
 	// Unconfirmed is set if the script ran but too few replicas acknowledged it.
 	Unconfirmed error
 
-	script *Script
 	args   []any // the whole command
 	claims int   // how many a renewal is for
 	ctx    context.Context
@@ -52,8 +53,11 @@ const firstKey = 3 // after EVALSHA, the digest and the number of keys
 // Call prepares a run. The first keys of args are its KEYS, the rest its ARGV.
 func (s *Script) Call(keys int, args ...any) *Call {
 	command := append(make([]any, 0, firstKey+len(args)), "evalsha", s.digest, keys)
-	return &Call{script: s, args: append(command, args...)}
+	return &Call{Script: s, args: append(command, args...)}
 }
+
+// Args returns the keys and arguments that c was prepared with.
+func (c *Call) Args() []any { return c.args[firstKey:] }
 
 // Int returns the reply of a script that answers with a number.
 func (c *Call) Int() int64 {
