@@ -80,10 +80,24 @@ func (a *attempt) visit(n *node) {
 		a.commits.reply(n, committed, err)
 	}
 
-	if <-a.decided; !a.won && taken {
-		_, _ = c.run(n, releaseScript, req.Key, req.ID, a.number) // what this misses, Release or the TTL removes
+	if <-a.decided; !a.won && taken && !a.undo(n) && v.kind != "" {
+		// The node has our vote for sure, and no Release follows a refusal.
+		c.spawn(func() { a.insist(n) })
 	}
 	a.undone.reply(n, true, nil)
+}
+
+// undo takes back the vote of n, and reports whether n answered.
+func (a *attempt) undo(n *node) bool {
+	_, err := a.conn.run(n, releaseScript, a.req.Key, a.req.ID, a.number)
+	return !errors.Is(err, backend.ErrUnavailable)
+}
+
+// insist repeats undo for as long as the vote lasts.
+func (a *attempt) insist(n *node) {
+	for c := a.conn; c.life.Err() == nil && time.Since(a.sent) < c.ttl && !a.undo(n); {
+		redisconn.Sleep(c.life, patience(c.ttl))
+	}
 }
 
 func (a *attempt) ask(n *node) (vote, error) {

@@ -86,3 +86,30 @@ func TestLateMessagesOfAnEarlierAttempt(t *testing.T) {
 	}
 	rt.Must(t, c.Release(ctx, hold))
 }
+
+// The core releases nothing after ErrLocked, so the votes are for the attempt to undo.
+func TestUndoOutlastsABrokenLink(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	c, l := overNewLink(t)
+	a := c.attempt(backend.Request{Key: "job", ID: "LOSER"}, false)
+	a.votes.wait(ctx, never)
+	l.Refuse()
+	l.Reset()
+	close(a.counted)
+	close(a.decided)
+	a.undone.wait(ctx, never)
+	l.Heal()
+
+	patience := time.Now().Add(c.ttl / 2)
+	for {
+		_, err := c.Acquire(ctx, backend.Request{Key: "job", ID: "NEXT"})
+		if err == nil {
+			break
+		}
+		if time.Now().After(patience) {
+			t.Fatalf("the votes were left to expire: %v", err)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
