@@ -70,3 +70,25 @@ func TestSlowHookDelaysNoWarningOrRelease(t *testing.T) {
 		r.at(time.Second + grace)
 	})
 }
+
+func TestPanickingHookLeavesNothingBehind(t *testing.T) {
+	boom := func(context.Context, anylock.Event) { panic("boom") }
+	for name, observer := range map[string]anylock.Observer{"waiting": {Waiting: boom}, "granted": {Granted: boom}} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig, ctx context.Context) {
+				first := r.lock(r.client(), "k")
+				time.AfterFunc(time.Second, func() { r.is(first.Unlock(ctx), nil) })
+				func() {
+					defer func() {
+						if recover() == nil {
+							r.Error("the panic did not reach the caller")
+						}
+					}()
+					r.lock(r.client(anylock.WithObserver(observer)), "k")
+				}()
+				time.Sleep(2 * time.Second)
+				r.held("k", false)
+			})
+		})
+	}
+}

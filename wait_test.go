@@ -267,3 +267,25 @@ func TestBadCalls(t *testing.T) {
 		}
 	})
 }
+
+func TestOvertakenGrantIsNotHandedOut(t *testing.T) {
+	bubble(t, func(r *rig, ctx context.Context) {
+		c, w := r.wired()
+		w.once("ask", func(send func()) error {
+			send()
+			time.Sleep(time.Second) // the reply is slow
+			return nil
+		})
+		slow := make(chan error, 1)
+		go func() {
+			_, err := c.TryLock(ctx, "k")
+			slow <- err
+		}()
+		synctest.Wait()
+		r.store.Expire("k")
+		later := r.lock(c, "k", anylock.Wait(0))
+
+		r.is(<-slow, anylock.ErrLocked)
+		r.is(later.Unlock(ctx), nil)
+	})
+}
