@@ -173,7 +173,7 @@ func TestFlawlessToyPasses(t *testing.T) {
 		checks = append(checks, c.check)
 	}
 	err := Verify(t.Context(), toyHarness(t, flawless), checks, func(r Result) {
-		if r.Outcome != Passed && (canFreeze || r.Name != "FrozenHolder") {
+		if r.Outcome != Passed && (canFreeze || r.Check.Name != "FrozenHolder") {
 			t.Errorf("%v %s: %s", r.Check, r.Outcome, r.Reason)
 		}
 	})

@@ -81,8 +81,7 @@ const (
 
 // A Result is the end of one check.
 type Result struct {
-	Check
-
+	Check   Check
 	Outcome Outcome
 
 	// Reason says why the check failed or was skipped. For one that passed it is

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -51,6 +52,9 @@ func Run(t *testing.T, h Harness) {
 // Verify fails only if it cannot open the store, or if ctx ends. Then it
 // reports no more, and cleans up before it returns.
 func Verify(ctx context.Context, h Harness, checks []Check, report func(Result)) error {
+	if report == nil {
+		return errors.New("conformance: Verify needs a report function, since that is how failed checks are told")
+	}
 	known := Checks()
 	for _, c := range checks {
 		if !slices.Contains(known, c) {
