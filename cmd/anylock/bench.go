@@ -102,7 +102,9 @@ func (g *globals) bench(ctx context.Context, stores []store, plan workload.Plan,
 		Date:    time.Now().Truncate(time.Second), Rounds: plan.Rounds, WindowSeconds: plan.Window.Seconds(),
 	}
 	var contenders []workload.Contender
-	for i, s := range stores {
+	for i, named := range stores {
+		s, remove := named.scratch()
+		defer remove()
 		client, err := s.open(ctx, anylock.WithNamespace(freshNamespace("bench")))
 		if err != nil {
 			return err
@@ -113,7 +115,7 @@ func (g *globals) bench(ctx context.Context, stores []store, plan workload.Plan,
 			contender.Skips = []workload.Workload{workload.Recover}
 		}
 		contenders = append(contenders, contender)
-		c.Stores = append(c.Stores, storeResult{URL: s.String(), Guarantees: client.Guarantees()})
+		c.Stores = append(c.Stores, storeResult{URL: named.String(), Guarantees: client.Guarantees()})
 	}
 	report, err := createReport(html)
 	if err != nil {

@@ -77,8 +77,9 @@ func TestTLSAndPasswordFromFlagsAndEnvironment(t *testing.T) {
 			s.start(ca...).exits(69).says("open")
 			s.start(all[:len(all)-2]...).exits(69).says("certificate")
 
+			// ZooKeeper would let our certificate into the namespace that we made with it.
 			s.env = []string{"ANYLOCK_PASSWORD=hunter2"}
-			if p := s.start(all...).exits(69); strings.Contains(p.stderr.String(), "hunter2") {
+			if p := s.start(append(all, "--namespace", "other")...).exits(69); strings.Contains(p.stderr.String(), "hunter2") {
 				t.Errorf("the password is shown: %s", &p.stderr)
 			}
 		})
