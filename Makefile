@@ -8,7 +8,7 @@ demo: export ANYLOCK_URL := $(value URL)
 endif
 
 ANYLOCK_SOAK ?= 10m
-MODULES := . bench
+MODULES := . bench docs
 STORES := redlock,redis,mysql,postgres,etcd,zookeeper
 PLATFORMS := linux/amd64 darwin/arm64 windows/amd64
 

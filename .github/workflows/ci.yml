@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test]
+        target: [lint, dist, test]
     runs-on: ubuntu-latest
     timeout-minutes: 30
     # Debian, because the runner's own MySQL conflicts with MariaDB's packages.

@@ -1,0 +1,88 @@
+package docs_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend/memory"
+	_ "github.com/anylock/anylock/backend/postgres"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+func migrate(ctx context.Context, l anylock.Locker, db *sql.DB, steps []string) error {
+	return anylock.Do(ctx, l, "migrations", func(ctx context.Context) error {
+		if _, err := db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS migrations (done INT)"); err != nil {
+			return err
+		}
+		var done int // read under the lock: the last holder may have done it all
+		if err := db.QueryRowContext(ctx, "SELECT COUNT(*) FROM migrations").Scan(&done); err != nil {
+			return err
+		}
+		for _, step := range steps[min(done, len(steps)):] {
+			if _, err := db.ExecContext(ctx, step); err != nil {
+				return err
+			}
+			if _, err := db.ExecContext(ctx, "INSERT INTO migrations VALUES (1)"); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, anylock.Wait(10*time.Minute))
+}
+
+func TestMigrationsRunOnce(t *testing.T) {
+	server := testserver.Shared(t, testserver.Postgres)
+	db := server.DB(t)
+	db.SetMaxOpenConns(1) // so that the path applies to every statement
+	if _, err := db.Exec("CREATE SCHEMA anylock_recipes; SET search_path = anylock_recipes"); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = db.Exec("DROP SCHEMA anylock_recipes CASCADE") }()
+
+	// Each of these fails if it is run twice.
+	steps := []string{"CREATE TABLE users (name TEXT)", "CREATE INDEX CONCURRENTLY by_name ON users (name)"}
+	var group errgroup.Group
+	for range 3 {
+		group.Go(func() error {
+			client, err := anylock.Open(t.Context(), server.URL, anylock.WithTTL(3*time.Second))
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			return migrate(t.Context(), client, db, steps)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := db.Exec("DROP INDEX by_name"); err != nil {
+		t.Errorf("the last step did not run: %v", err)
+	}
+}
+
+func TestWorkStopsOnLoss(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memory.New()
+		client, err := anylock.New(t.Context(), store)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer client.Close()
+
+		time.AfterFunc(time.Hour, func() { store.Expire("report") })
+		err = anylock.Do(t.Context(), client, "report", func(ctx context.Context) error {
+			<-ctx.Done() // the code under test
+			return nil
+		})
+		if !errors.Is(err, anylock.ErrLost) {
+			t.Errorf("got %v, want ErrLost", err)
+		}
+	})
+}
