@@ -90,7 +90,7 @@ linters:
               desc: *one-driver
         test-servers:
           list-mode: lax
-          files: ["$all", "!**/testserver/**", "!**/redistest/*.go", "!$test"]
+          files: ["$all", "!**/testserver/**", "!**/redistest/*.go", "!**/sqltest/*.go", "!**/bench/*.go", "!$test"]
           deny:
             - pkg: github.com/anylock/anylock/internal/testserver
               desc: it links every driver, and is for tests

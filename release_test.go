@@ -108,7 +108,7 @@ func TestClose(t *testing.T) {
 
 		time.Sleep(time.Until(stubborn.ValidUntil()) - 1)
 		r.held("stubborn", true)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		r.held("stubborn", false)
 		r.at(grace)
 

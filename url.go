@@ -44,7 +44,7 @@ func (s *settings) takeTLS(u *backend.URL) error {
 	config := s.config.TLS
 	config.ServerName = serverName
 	if ca != "" {
-		pem, err := os.ReadFile(ca) //nolint:gosec // the user names the file
+		pem, err := os.ReadFile(ca)
 		if err != nil {
 			return fmt.Errorf("parameter tls_ca: %w", err)
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/anylock/anylock/internal/workload"
@@ -20,8 +21,8 @@ func (c *client) Mutex(ctx context.Context, key string) (workload.Mutex, error) 
 func (c *client) onClose(f func() error) { c.closers = append(c.closers, f) }
 
 func (c *client) Close() {
-	for i := len(c.closers) - 1; i >= 0; i-- {
-		_ = c.closers[i]() // the server goes with the run
+	for _, closer := range slices.Backward(c.closers) {
+		_ = closer() // the server goes with the run
 	}
 }
 

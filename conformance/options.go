@@ -66,11 +66,11 @@ func reentrantSharesTheHold(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	_, err = a.TryLock(outer.Context(), key) //nolint:contextcheck // the lease's context is what makes it re-entry
+	_, err = a.TryLock(outer.Context(), key) // the lease's context is what makes it re-entry
 	if err := matches("locking a key under itself", err, anylock.ErrDeadlock); err != nil {
 		return err
 	}
-	if _, err := t.cycle(outer.Context(), a, key, anylock.Reentrant()); err != nil { //nolint:contextcheck // as above
+	if _, err := t.cycle(outer.Context(), a, key, anylock.Reentrant()); err != nil {
 		return err
 	}
 	if err := excludes(ctx, outer, b); err != nil {

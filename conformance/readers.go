@@ -32,7 +32,7 @@ func sharedIsAsDeclared(ctx context.Context, t *trial) error {
 	if err != nil {
 		return during("reading a free key", err)
 	}
-	_, err = a.TryLock(lease.Context(), key, anylock.Reentrant()) //nolint:contextcheck // the lease's context is what makes it an upgrade
+	_, err = a.TryLock(lease.Context(), key, anylock.Reentrant()) // the lease's context is what makes it an upgrade
 	return matches("a reader's request to write", err, anylock.ErrDeadlock)
 }
 

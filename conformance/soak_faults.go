@@ -140,6 +140,6 @@ func (s *soak) resetEndsHolds(ctx context.Context) (bool, error) {
 	} else if err != nil {
 		return false, during("locking over a healthy link", err)
 	}
-	defer rival.Unlock(ctx) //nolint:errcheck // the key is not used again
+	defer rival.Unlock(ctx) // the key is not used again
 	return time.Now().Before(lease.ValidUntil()), nil
 }

@@ -127,7 +127,8 @@ func (s *soak) use(ctx context.Context, c *soakClient, t turn, lease *anylock.Le
 		}
 	}
 	pause(ctx, t.work)
-	for t.stubborn && c.cutOff.Load() && pause(ctx, s.ttl/20) {
+	for t.stubborn && c.cutOff.Load() && ctx.Err() == nil {
+		pause(ctx, s.ttl/20)
 	}
 	s.registers.use(h)
 

@@ -45,7 +45,7 @@ func (r *record) check() error {
 
 // readLabel returns "" if the label cannot be read.
 func readLabel(path string) string {
-	f, err := os.Open(path) //nolint:gosec // a name listed in our own folder
+	f, err := os.Open(path)
 	if err != nil {
 		return ""
 	}

@@ -157,6 +157,7 @@ func TestRenewalDoesNotWaitOutABacklog(t *testing.T) {
 		// Replies are held back until the renewal stands behind many batches.
 		l.Silence(link.Down)
 		backlog, cancel := context.WithCancel(t.Context())
+		defer cancel()
 		var calls, started sync.WaitGroup
 		for i := range 1000 {
 			started.Add(1)

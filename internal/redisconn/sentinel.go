@@ -82,7 +82,7 @@ func (s *sentinels) locate(ctx context.Context) error {
 		i = (first + i) % len(s.clients)
 		addr, err := s.ask(ctx, s.clients[i])
 		if err == nil {
-			s.asked.Store(int32(i)) //nolint:gosec // an index of the URL's hosts
+			s.asked.Store(int32(i))
 			s.switchTo(addr)
 			return nil
 		}
