@@ -54,7 +54,9 @@ func expiryCausesNoSpin(ctx context.Context, t *trial) error {
 // staysQuiet checks that p sends only a few requests per TTL, until done.
 //
 // One request can be several writes, to several servers, so the limit on writes
-// is loose. What gives a poller away is that it has no lulls.
+// is loose. What gives a poller away is that it has no lulls, but for those
+// that a busy machine forces on it. Our own waiters are silent for two thirds of
+// the time or more.
 func (t *trial) staysQuiet(ctx context.Context, p *peer, done func() bool) error {
 	const maxWrites = 80 // per TTL and server
 	start, first := time.Now(), p.link.Requests()
@@ -75,7 +77,7 @@ func (t *trial) staysQuiet(ctx context.Context, p *peer, done func() bool) error
 	}
 	ttls, writes := float64(time.Since(start))/float64(t.ttl), p.link.Requests()-first
 	t.note = fmt.Sprintf("a waiting client made %d writes in %.1f TTLs, and was silent for %d%% of the time", writes, ttls, 100*lulls/max(ticks, 1))
-	if lulls < ticks/10 || float64(writes) > maxWrites*max(ttls, 1)*float64(len(p.link.Addrs())) {
+	if lulls < ticks/3 || float64(writes) > maxWrites*max(ttls, 1)*float64(len(p.link.Addrs())) {
 		return fmt.Errorf("%s: it polls", t.note)
 	}
 	return nil

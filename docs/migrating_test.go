@@ -71,7 +71,7 @@ func TestLosingEitherOfBothEndsTheWork(t *testing.T) {
 	stores := []*anylock.Client{open(t, "mem://"+rand.Text()), open(t, "mem://"+rand.Text())}
 	for i, broken := range stores {
 		err := underBoth(t.Context(), stores[0], stores[1], "job", func(ctx context.Context) error {
-			if err := broken.Break(ctx, "job"); err != nil {
+			if err := broken.Break(t.Context(), "job"); err != nil {
 				t.Fatal(err)
 			}
 			<-ctx.Done()

@@ -101,6 +101,10 @@ func (b *bout) race(ctx context.Context, mutexes []mutex, window, work time.Dura
 		group.Go(func() error {
 			var timer nap.Timer
 			defer timer.Close()
+			sleep := timer.Sleep
+			if b.plan.Simulated {
+				sleep = time.Sleep
+			}
 			for asked := time.Now(); asked.Before(end); asked = time.Now() {
 				err := m.lock(wait)
 				now := time.Now()
@@ -117,7 +121,7 @@ func (b *bout) race(ctx context.Context, mutexes []mutex, window, work time.Dura
 					t.grants[i]++
 				}
 				if work > 0 {
-					timer.Sleep(work)
+					sleep(work)
 				}
 				if err := m.unlock(ctx); err != nil {
 					return err

@@ -63,6 +63,10 @@ type Plan struct {
 	// Delay is added to each round trip.
 	Delay time.Duration
 
+	// Simulated says that the clock is that of testing/synctest, which the
+	// kernel's exact timers do not move.
+	Simulated bool
+
 	// Progress is told what runs next.
 	Progress func(string)
 }

@@ -26,7 +26,7 @@ var toyContender = workload.Contender{
 }
 
 func run(ctx context.Context, c workload.Contender, workloads ...workload.Workload) ([]workload.Result, error) {
-	plan := workload.Plan{Workloads: workloads, Rounds: 1, Window: 200 * time.Millisecond, Progress: func(string) {}}
+	plan := workload.Plan{Workloads: workloads, Rounds: 1, Window: 200 * time.Millisecond, Simulated: true, Progress: func(string) {}}
 	return plan.Run(ctx, []workload.Contender{c})
 }
 
