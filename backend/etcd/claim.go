@@ -45,6 +45,7 @@ func (c *conn) claim(req backend.Request) *claim {
 		p := prefixOf(c.cfg.Namespace, req.Key)
 		cl = &claim{id: req.ID, prefix: p, entry: c.freeName(p, req.Shared)}
 		c.claims[cl.id], c.owners[cl.entry] = cl, cl
+		delete(c.strays, cl.entry)
 	}
 	return cl
 }

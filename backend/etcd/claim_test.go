@@ -89,3 +89,23 @@ func TestNameInDoubtIsNotUsedAgain(t *testing.T) {
 		f.acquire(c, requestFor("job"))
 	})
 }
+
+// A proxy can repeat a request that the client saw answered.
+func TestRepeatsThatWentUnnoticed(t *testing.T) {
+	f := shared(t)
+	c, _ := f.connect()
+	first := f.acquire(c, requestFor("job"))
+	cl := c.claimed(first.ID)
+	f.must(c.Release(f.ctx, first))
+
+	next := f.acquire(c, requestFor("job"))
+	f.do(cl.leave(first.Request))
+	f.must(c.Release(f.ctx, next))
+
+	f.do(cl.join(first.Request, c.lease.current(), false))
+	c.Renew(f.ctx, nil)
+	c.Renew(f.ctx, nil)
+	if left := f.entries("job"); len(left) > 0 {
+		t.Errorf("the repeated Put has left %v", left)
+	}
+}

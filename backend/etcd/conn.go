@@ -23,6 +23,7 @@ type conn struct {
 	mu       sync.Mutex        // guards the fields below, and each claim's doubt
 	claims   map[string]*claim // by id
 	owners   map[string]*claim // by the name of the entry
+	strays   map[string]bool   // names of this stem that the lease had, and no claim has had since
 	stem     string            // of the names of new claims
 	overflow int               // how many names were made for one use
 }

@@ -76,12 +76,19 @@ func (c *conn) sortOut(entries [][]byte) (sure map[*claim]bool, orphans []string
 	sure = make(map[*claim]bool, len(entries))
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, entry := range entries {
-		if cl := c.owners[string(entry)]; cl != nil {
-			sure[cl] = !cl.doubt
-		} else if !hasStem(string(entry), c.stem) {
-			orphans = append(orphans, string(entry))
+	strays := map[string]bool{}
+	for _, name := range entries {
+		switch entry := string(name); {
+		case c.owners[entry] != nil:
+			sure[c.owners[entry]] = !c.owners[entry].doubt
+		case !hasStem(entry, c.stem):
+			orphans = append(orphans, entry)
+		case c.strays[entry]: // so a Put was sent twice without our knowing
+			c.stem, orphans = newStem(), append(orphans, entry)
+		default: // most likely released since it was listed
+			strays[entry] = true
 		}
 	}
+	c.strays = strays
 	return sure, orphans
 }

@@ -56,7 +56,7 @@ func TestLatePutDoesNotReviveAHold(t *testing.T) {
 	hold := f.acquire(c, req)
 
 	f.must(c.Break(f.ctx, "job", ""))
-	f.do(clientv3.OpPut(f.entry(req), "", clientv3.WithLease(c.lease.current())))
+	f.do(clientv3.OpPut(f.entry(req), valueOf(req), clientv3.WithLease(c.lease.current())))
 	f.wantErr(c.Renew(f.ctx, []backend.Hold{hold})[0].Err, backend.ErrLost)
 	f.wantErr(c.Release(f.ctx, hold), backend.ErrLost)
 	if left := f.entries("job"); len(left) > 0 {
