@@ -80,9 +80,8 @@ func (a *attempt) visit(n *node) {
 		a.commits.reply(n, committed, err)
 	}
 
-	if <-a.decided; !a.won && taken && !a.undo(n) && v.kind != "" {
-		// The node has our vote for sure, and no Release follows a refusal.
-		c.spawn(func() { a.insist(n) })
+	if <-a.decided; !a.won && taken && !a.undo(n) {
+		c.spawn(func() { a.insist(n) }) // no Release follows a refusal
 	}
 	a.undone.reply(n, true, nil)
 }
@@ -93,8 +92,12 @@ func (a *attempt) undo(n *node) bool {
 	return !errors.Is(err, backend.ErrUnavailable)
 }
 
-// insist repeats undo for as long as the vote lasts.
+// insist repeats undo for as long as the vote lasts, unless n is behind with many.
 func (a *attempt) insist(n *node) {
+	defer n.insisting.Add(-1)
+	if n.insisting.Add(1) > maxUnanswered {
+		return
+	}
 	for c := a.conn; c.life.Err() == nil && time.Since(a.sent) < c.ttl && !a.undo(n); {
 		redisconn.Sleep(c.life, patience(c.ttl))
 	}

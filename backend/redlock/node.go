@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/anylock/anylock/backend"
@@ -21,6 +22,8 @@ type node struct {
 	name    string
 	store   *redisconn.Store
 	notices *redisconn.Subscription // started by the first wait
+
+	insisting atomic.Int64 // votes that are being undone
 
 	mu         sync.Mutex // guards the fields below
 	unanswered int
