@@ -22,6 +22,9 @@ const (
 	diesHolding
 )
 
+// deaths are those of one round.
+var deaths = []fate{diesHolding, diesHolding, diesWaiting, diesWaiting, diesWaiting, diesWaiting}
+
 // drawFates returns rounds of turns with random kills, between two without. A
 // kill can stall the key for a TTL, which is why there are not more.
 func drawFates(rounds int) []fate {
@@ -29,7 +32,7 @@ func drawFates(rounds int) []fate {
 	fates := slices.Clone(calm)
 	for range rounds {
 		round := slices.Clone(calm)
-		copy(round, []fate{diesHolding, diesHolding, diesWaiting, diesWaiting, diesWaiting, diesWaiting})
+		copy(round, deaths)
 		rand.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
 		fates = append(fates, round...)
 	}
@@ -58,14 +61,18 @@ func randomKills(ctx context.Context, t *trial) error {
 		return err
 	}
 
-	hs, fates := &history{began: time.Now()}, drawFates(t.size(1, 15))
+	rounds := t.size(1, 15)
+	hs, fates, wait := &history{began: time.Now()}, drawFates(rounds), 3*t.patience()
+	if !t.guarantees.Ordered { // one waiter may be passed over until the last kill
+		wait += t.ttls(float64(rounds * len(deaths)))
+	}
 	var turns, kills atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range children {
 		group.Go(func() (err error) {
 			for n := turns.Add(1) - 1; n < int64(len(fates)); n = turns.Add(1) - 1 {
 				h := &hold{key: key, client: i, worker: i, shared: t.guarantees.Shared && rand.N(2) == 0}
-				if err := t.turnIn(ctx, children[i], fates[n], h, hs); err != nil {
+				if err := t.turnIn(ctx, children[i], fates[n], wait, h, hs); err != nil {
 					return err
 				}
 				if fates[n] != survives {
@@ -90,8 +97,8 @@ func randomKills(ctx context.Context, t *trial) error {
 
 // turnIn has a child take one turn at the lock, and adds its hold to hs. All
 // times are ours, and err on the side of a shorter hold.
-func (t *trial) turnIn(ctx context.Context, p *process, f fate, h *hold, hs *history) error {
-	lock := childOrder{Verb: childLock, Key: h.key, Shared: h.shared, Wait: 3 * t.patience()}
+func (t *trial) turnIn(ctx context.Context, p *process, f fate, wait time.Duration, h *hold, hs *history) error {
+	lock := childOrder{Verb: childLock, Key: h.key, Shared: h.shared, Wait: wait}
 	if f == diesWaiting { // or asking, or just granted
 		p.send(lock)
 		pause(ctx, rand.N(t.ttl/50))
