@@ -27,7 +27,7 @@ func (etcdCluster) plan(s *Server) error {
 }
 
 func (s *Server) proxyPeers(from *Node) error {
-	listener, err := net.Listen("tcp", from.auxAddr)
+	listener, err := listen(from.auxAddr)
 	if err != nil {
 		return err
 	}

@@ -1,10 +1,13 @@
 package testserver
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
+	"time"
 )
 
 const (
@@ -37,6 +40,17 @@ func (s *Server) reserve() (string, error) {
 		return addr, probe.Close()
 	}
 	return "", fmt.Errorf("no free port: %w", err)
+}
+
+// listen takes a reserved address. A process that was forked while reserve had
+// its probe open keeps that until it runs its program, which is soon.
+func listen(addr string) (net.Listener, error) {
+	for deadline := time.Now().Add(5 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+		l, err := net.Listen("tcp", addr)
+		if !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(deadline) {
+			return l, err
+		}
+	}
 }
 
 func port(addr string) string {

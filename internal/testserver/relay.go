@@ -70,7 +70,7 @@ func (c *peerConn) Close() error {
 // relay accepts connections on addr until the server closes, and joins each to
 // the connection that connect makes for it.
 func (s *Server) relay(addr string, connect func(in net.Conn) (net.Conn, error)) error {
-	listener, err := net.Listen("tcp", addr)
+	listener, err := listen(addr)
 	if err != nil {
 		return err
 	}
