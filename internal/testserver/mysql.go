@@ -21,7 +21,7 @@ type mysqlStore struct{ mariadb bool }
 var mysqlFlags = []string{
 	"--max-connections=1000", "--max-connect-errors=1000000", "--skip-name-resolve", "--skip-log-bin",
 	"--performance-schema=OFF", "--innodb-buffer-pool-size=64M", "--innodb-use-native-aio=0",
-	"--loose-mysqlx=OFF", "--loose-innodb-redo-log-capacity=8M", "--innodb-log-file-size=8M",
+	"--loose-mysqlx=OFF", "--loose-innodb-redo-log-capacity=8M", "--loose-innodb-log-file-size=8M",
 }
 
 func (m mysqlStore) find(ctx context.Context) string {
