@@ -49,8 +49,8 @@ func Run(t *testing.T, h Harness) {
 
 // Verify runs checks, which come from [Checks], and calls report as each one
 // finishes, one call at a time. A check that fails is a result, not an error:
-// Verify fails only if it cannot open the store, or if ctx ends. Then it
-// reports no more, and cleans up before it returns.
+// Verify fails only if it cannot open the store, if the store stays unavailable,
+// or if ctx ends. Then it reports no more, and cleans up before it returns.
 func Verify(ctx context.Context, h Harness, checks []Check, report func(Result)) error {
 	if report == nil {
 		return errors.New("conformance: Verify needs a report function, since that is how failed checks are told")

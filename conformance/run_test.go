@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend"
 	"github.com/anylock/anylock/backend/memory"
 )
 
@@ -68,6 +69,51 @@ func TestVerifyRefuses(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want an error with %q", err, c.want)
 		}
+	}
+}
+
+// A warming backend connects at once, but is unavailable until it is warm.
+type warming struct {
+	backend.Backend
+	warm time.Time
+}
+
+type warmingConn struct {
+	backend.Conn
+	warm time.Time
+}
+
+func (b warming) Connect(ctx context.Context, cfg backend.Config) (backend.Conn, error) {
+	conn, err := b.Backend.Connect(ctx, cfg)
+	return warmingConn{conn, b.warm}, err
+}
+
+// Info promises nothing, since the wrapper hides the optional interfaces.
+func (c warmingConn) Info() backend.Info { return backend.Info{TTL: c.Conn.Info().TTL} }
+
+func (c warmingConn) Acquire(ctx context.Context, req backend.Request) (backend.Grant, error) {
+	if time.Now().Before(c.warm) {
+		return backend.Grant{}, backend.Unavailable(errors.New("still cold"))
+	}
+	return c.Conn.Acquire(ctx, req)
+}
+
+func TestVerifyWaitsForAStoreThatHasJustStarted(t *testing.T) {
+	verify := func(coldFor time.Duration) (results []Result, err error) {
+		synctest.Test(t, func(t *testing.T) {
+			store := warming{memory.New(), time.Now().Add(coldFor)}
+			h := Harness{Open: func(ctx context.Context, opts ...anylock.ClientOption) (*anylock.Client, error) {
+				return anylock.New(ctx, store, opts...)
+			}}
+			err = Verify(t.Context(), h, []Check{{Exclusion, "HeldKey"}}, func(r Result) { results = append(results, r) })
+		})
+		return results, err
+	}
+	if results, err := verify(3 * defaultTTL); err != nil || len(results) != 1 || results[0].Outcome != Passed {
+		t.Errorf("on a store that warms up: got %v, %v", results, err)
+	}
+	if results, err := verify(time.Hour); len(results) != 0 || !errors.Is(err, anylock.ErrUnavailable) || !strings.Contains(err.Error(), "still cold") {
+		t.Errorf("on a store that stays cold: got %v, %v", results, err)
 	}
 }
 

@@ -118,7 +118,7 @@ func runSoak(ctx context.Context, h Harness, cfg SoakConfig) (summary string, er
 
 	// Opened first and outside the census, it takes the blame for any goroutine
 	// that a driver starts once per process.
-	if s.admin, err = h.open(ctx, s.namespace); err != nil {
+	if s.admin, err = h.openReady(ctx, s.namespace); err != nil {
 		return "not run", err
 	}
 	defer s.admin.Close()

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -28,11 +29,36 @@ type suite struct {
 
 // begin reaches the store, and learns what it promises. Call end afterwards.
 func begin(ctx context.Context, h Harness) (*suite, error) {
-	client, err := h.open(ctx, newNamespace())
+	client, err := h.openReady(ctx, newNamespace())
 	if err != nil {
 		return nil, err
 	}
 	return &suite{harness: h.withHooksApart(), ttl: client.TTL(), guarantees: client.Guarantees(), pulse: startPulse(ctx, client)}, nil
+}
+
+// openReady is open, and then waits while the store is unavailable. One that has
+// just started may answer before it grants, as Redlock does in its quarantine.
+func (h Harness) openReady(ctx context.Context, namespace string) (*anylock.Client, error) {
+	client, err := h.open(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	limit := patience(client.TTL())
+	err = eventually(ctx, limit, func() error {
+		lease, err := client.TryLock(ctx, "ready")
+		if err == nil {
+			_ = lease.Unlock(ctx)
+		}
+		if errors.Is(err, anylock.ErrUnavailable) {
+			return err
+		}
+		return nil // other errors are for the checks to find
+	})
+	if err != nil {
+		_ = client.Close()
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("conformance: the store granted no lock in %v: %w", limit, err))
+	}
+	return client, nil
 }
 
 func (s *suite) end() { s.pulse.stop() }
@@ -47,7 +73,9 @@ func (s *suite) ttls(n float64) time.Duration {
 }
 
 // patience bounds what must happen, where the contract sets no time for it.
-func (s *suite) patience() time.Duration { return max(s.ttls(4), 5*time.Second) }
+func patience(ttl time.Duration) time.Duration { return max(4*ttl, 5*time.Second) }
+
+func (s *suite) patience() time.Duration { return patience(s.ttl) }
 
 // size picks the size of a check.
 func (s *suite) size(usual, full int) int {

@@ -23,7 +23,6 @@ func TestConformance(t *testing.T) {
 		}
 		return upFor(ctx, s, 3)
 	}
-	rt.Must(t, upFor(t.Context(), s, 3))
 	conformance.Run(t, h)
 }
 
@@ -43,9 +42,7 @@ func upFor(ctx context.Context, s *testserver.Server, seconds int) error {
 
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	s := testserver.New(t, testserver.Redlock)
-	rt.Must(t, upFor(t.Context(), s, 3))
-	conformance.Soak(t, rt.Harness(s), conformance.SoakConfig{})
+	conformance.Soak(t, rt.Harness(testserver.New(t, testserver.Redlock)), conformance.SoakConfig{})
 }
 
 func TestSoakWithNodeKilled(t *testing.T) {

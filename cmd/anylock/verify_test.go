@@ -59,6 +59,11 @@ func TestVerifyPassesAndTouchesNothing(t *testing.T) {
 	})
 }
 
+func TestVerifyWaitsForNewRedlockNodes(t *testing.T) {
+	server := testserver.New(t, testserver.Redlock)
+	newShell(t, server.URL).start("verify", "--only", "Exclusion/HeldKey").exits(0)
+}
+
 func TestVerifyLeavesAFolderAsItWas(t *testing.T) {
 	s := newShell(t, "")
 	s.start("run", "--url", "file://"+s.dir, "k", "true").exits(0)
