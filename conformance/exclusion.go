@@ -63,20 +63,28 @@ func clientsExclude(ctx context.Context, t *trial) error {
 
 // contend has n goroutines, spread over the clients, each ask for one key so many
 // times, with the options for the turn. A try may be refused.
+//
+// A brief hold is over before a slow store's next grant arrives, right or wrong.
+// So a goroutine's first lasts until the store has refused its client a second.
 func contend(ctx context.Context, t *trial, n, times int, options func(turn int) []anylock.Option) error {
 	var r room
 	group, ctx := errgroup.WithContext(ctx)
 	for w := range n {
+		p := t.peers[w%len(t.peers)]
 		group.Go(func() error {
 			for i := range times {
-				lease, err := t.peers[w%len(t.peers)].Lock(ctx, key, options(w+i)...)
+				lease, err := p.Lock(ctx, key, options(w+i)...)
 				if errors.Is(err, anylock.ErrLocked) && ctx.Err() == nil {
 					continue
 				}
 				if err != nil {
 					return during("waiting for a contended key", err)
 				}
-				if err := r.visit(lease, time.Millisecond); err != nil {
+				stay := briefly
+				if i == 0 {
+					stay = func() error { return excludes(ctx, lease, p) }
+				}
+				if err := r.visit(lease, stay); err != nil {
 					return err
 				}
 				if err := unlock(ctx, lease); err != nil {
@@ -103,15 +111,20 @@ type room struct {
 	visits int
 }
 
-// visit stays in the room for d.
-func (r *room) visit(lease *anylock.Lease, d time.Duration) error {
+// visit is in the room while stay runs.
+func (r *room) visit(lease *anylock.Lease, stay func() error) error {
 	if err := r.enter(lease); err != nil {
 		return err
 	}
-	time.Sleep(d)
+	err := stay()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.inside, lease)
+	return err
+}
+
+func briefly() error {
+	time.Sleep(time.Millisecond)
 	return nil
 }
 

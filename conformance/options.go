@@ -138,8 +138,8 @@ func doAllInAnyOrder(ctx context.Context, t *trial) error {
 		}
 		visit := func(ctx context.Context) error {
 			return errors.Join(
-				rooms[keys[0]].visit(anylock.LeaseFrom(ctx, keys[0]), time.Millisecond),
-				rooms[keys[1]].visit(anylock.LeaseFrom(ctx, keys[1]), time.Millisecond),
+				rooms[keys[0]].visit(anylock.LeaseFrom(ctx, keys[0]), briefly),
+				rooms[keys[1]].visit(anylock.LeaseFrom(ctx, keys[1]), briefly),
 			)
 		}
 		group.Go(func() error {

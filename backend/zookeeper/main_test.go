@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -140,20 +141,25 @@ func (s *site) child(lease *anylock.Lease) string {
 	return ""
 }
 
-// create makes a znode as another program would, with persistent parents.
-func (s *site) create(path, data string, flags int32) string {
+// create makes a znode as another program would, with persistent parents. A
+// parent that anylock made is a container, and may be collected at any step.
+func (s *site) create(name, data string, flags int32) string {
 	s.Helper()
-	for i := 1; i < len(path); i++ {
-		if path[i] != '/' {
-			continue
+	made, err := s.createAll(name, []byte(data), flags)
+	must(s.T, err)
+	return made
+}
+
+func (s *site) createAll(name string, data []byte, flags int32) (string, error) {
+	for {
+		made, err := s.zk.Create(name, data, flags, openACL)
+		if !errors.Is(err, zk.ErrNoNode) {
+			return made, err
 		}
-		if _, err := s.zk.Create(path[:i], nil, 0, openACL); !errors.Is(err, zk.ErrNodeExists) {
-			must(s.T, err)
+		if _, err := s.createAll(path.Dir(name), nil, zk.FlagPersistent); err != nil && !errors.Is(err, zk.ErrNodeExists) {
+			return "", err
 		}
 	}
-	name, err := s.zk.Create(path, []byte(data), flags, openACL)
-	must(s.T, err)
-	return name
 }
 
 func must(t *testing.T, err error) {
