@@ -81,8 +81,9 @@ var catches = []struct {
 	{excludesOnlyItsOwn, Check{Exclusion, "Processes"}, "two holders"},
 	{reentersSession, Check{Exclusion, "Goroutines"}, "two holders"},
 	{writerJoinsReaders, Check{Exclusion, "RandomKills"}, "two holders at once"},
-	{releasesAnyHolder, Check{Ownership, "UnlockAfterEnd"}, "two holders"},
-	{releasesAnyHolder, Check{Ownership, "LateRelease"}, "two holders"},
+	// Either the rival or the holder's renewal is first to find the hold gone.
+	{releasesAnyHolder, Check{Ownership, "UnlockAfterEnd"}, "after the holder before had unlocked"},
+	{releasesAnyHolder, Check{Ownership, "LateRelease"}, "after a late release"},
 	{renewDoesNotExtend, Check{Renewal, "LongHold"}, "two holders"},
 	{renewRevives, Check{Renewal, "AfterEnd"}, "came back"},
 	{losesAtFirstFailure, Check{Renewal, "Refused"}, "the store still has the hold"},
@@ -147,21 +148,34 @@ func discardPictures(report string) {
 	}
 }
 
+// The phases stay apart, as in the suite: beside a busy check, a poller's slow
+// replies would look like lulls.
 func TestBrokenBackendsAreCaught(t *testing.T) {
 	t.Parallel()
-	run, wait := sideBySide(t, 12)
-	defer wait()
-	for _, c := range catches {
-		run(string(c.flaw)+"/"+c.check.String(), func(t *testing.T) {
-			var got Result
-			if err := Verify(t.Context(), toyHarness(t, c.flaw), []Check{c.check}, func(r Result) { got = r }); err != nil {
-				t.Fatal(err)
+	phases := map[Check]phase{}
+	for _, c := range table() {
+		phases[c.id()] = c.phase
+	}
+	for _, wantTimed := range []bool{true, false} {
+		run, wait := sideBySide(t, 12)
+		for _, c := range catches {
+			if (phases[c.check] == timed) == wantTimed {
+				run(string(c.flaw)+"/"+c.check.String(), func(t *testing.T) { wantCaught(t, c.flaw, c.check, c.says) })
 			}
-			discardPictures(got.Reason)
-			if got.Outcome != Failed || !strings.Contains(got.Reason, c.says) {
-				t.Errorf("the check %s, saying %.200q; want a failure that says %q", got.Outcome, got.Reason, c.says)
-			}
-		})
+		}
+		wait()
+	}
+}
+
+func wantCaught(t *testing.T, f flaw, c Check, says string) {
+	t.Helper()
+	var got Result
+	if err := Verify(t.Context(), toyHarness(t, f), []Check{c}, func(r Result) { got = r }); err != nil {
+		t.Fatal(err)
+	}
+	discardPictures(got.Reason)
+	if got.Outcome != Failed || !strings.Contains(got.Reason, says) {
+		t.Errorf("the check %s, saying %.200q; want a failure that says %q", got.Outcome, got.Reason, says)
 	}
 }
 
