@@ -161,6 +161,9 @@ func (c *toyConn) Inspect(ctx context.Context, key string) (backend.Status, erro
 }
 
 func (c *toyConn) Break(ctx context.Context, key, id string) error {
+	if c.flaw == dialsToBreak {
+		go func() { <-c.closed }()
+	}
 	r, _, err := c.post(ctx, c.call("break", backend.Request{Key: key, ID: id}))
 	if err == nil && r[0].Token == 0 {
 		return backend.ErrNotHeld

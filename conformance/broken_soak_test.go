@@ -1,11 +1,15 @@
 package conformance
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/internal/census"
 )
 
 func TestSoakJudgesToys(t *testing.T) {
@@ -53,6 +57,27 @@ func TestSoakJudgesToys(t *testing.T) {
 				t.Error("the tokens that fell were not counted")
 			}
 		})
+	}
+}
+
+func TestSoakDoesNotBlameClientsForItsAdmin(t *testing.T) {
+	h, s := toyHarness(t, dialsToBreak), &soak{namespace: newNamespace(), census: census.New()}
+	open := func() *anylock.Client {
+		client, err := h.open(t.Context(), s.namespace)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = client.Close() })
+		return client
+	}
+	s.admin = open()
+	lease, err := open().Lock(t.Context(), key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.census.Do(t.Context(), func(ctx context.Context) { err = s.breakHold(ctx, lease) })
+	if n, stacks := s.census.Alive(); n > 0 || err != nil {
+		t.Errorf("the break gave %v, and left %d goroutines among the clients':\n%s", err, n, stacks)
 	}
 }
 

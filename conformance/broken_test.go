@@ -60,6 +60,7 @@ const (
 	leaksGoroutines  flaw = "leaks-goroutines"
 	leaksEntries     flaw = "leaks-entries"
 	leaksConnections flaw = "leaks-connections"
+	dialsToBreak     flaw = "dials-to-break" // no leak: what Break starts ends at Close
 
 	readersExclude     flaw = "readers-exclude"
 	writerJoinsReaders flaw = "writer-joins-readers"

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/internal/census"
 )
 
 // dice are one goroutine's random choices.
@@ -122,7 +123,7 @@ func (s *soak) use(ctx context.Context, c *soakClient, t turn, lease *anylock.Le
 	if t.broken {
 		h.exposed = time.Now()
 		// Whether this works is for the suite to check. Here it only stirs the queue.
-		if s.admin.Release(ctx, h.key, lease.ID()) == nil {
+		if s.breakHold(ctx, lease) == nil {
 			s.counts.breaks.Add(1)
 		}
 	}
@@ -175,4 +176,11 @@ func (r *registers) use(h *hold) {
 	}
 	now := time.Now()
 	h.accesses = append(h.accesses, access{span{now, now}, accepted})
+}
+
+// breakHold ends a hold as an operator would. The admin outlives the clients, so
+// what it starts, such as a connection, must stay out of their census.
+func (s *soak) breakHold(ctx context.Context, lease *anylock.Lease) (err error) {
+	census.New().Do(ctx, func(ctx context.Context) { err = s.admin.Release(ctx, lease.Key(), lease.ID()) })
+	return err
 }
