@@ -75,7 +75,10 @@ func (s *shell) command(args ...string) *exec.Cmd {
 	s.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = s.dir
-	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "ANYLOCK=" + program, "ANYLOCK_URL=" + s.url}, s.env...)
+	for _, name := range []string{"PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"} {
+		cmd.Env = append(cmd.Env, name+"="+os.Getenv(name))
+	}
+	cmd.Env = append(append(cmd.Env, "ANYLOCK="+program, "ANYLOCK_URL="+s.url), s.env...)
 	cmd.WaitDelay = time.Second
 	return cmd
 }

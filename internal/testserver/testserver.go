@@ -70,6 +70,9 @@ func New(t testing.TB, k Kind, opts ...Option) *Server {
 	s, err := Start(t.Context(), k, append([]Option{own}, opts...)...)
 	require(t, err)
 	t.Cleanup(s.Close)
+	if s.config.tls {
+		require(t, s.hideSystemRoots())
+	}
 	return s
 }
 

@@ -3,12 +3,14 @@ package testserver
 import (
 	"bufio"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -42,6 +44,18 @@ func TestServerGivenByURLIsLeftAlone(t *testing.T) {
 	}
 	s.Close()
 	must(t, own.Nodes[0].redis(t.Context(), "PING").Err())
+}
+
+func TestTLSServerHidesTheSystemRoots(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("this system checks certificates itself")
+	}
+	New(t, Redis, WithTLS())
+	roots, err := x509.SystemCertPool()
+	must(t, err)
+	if !roots.Equal(x509.NewCertPool()) {
+		t.Error("a client with no CA would load the certificates of this machine")
+	}
 }
 
 // verdict records how require ends a test.

@@ -32,6 +32,14 @@ func (s *Server) TLSConfig() *tls.Config {
 	return s.certs.client.Clone()
 }
 
+// hideSystemRoots leaves this process, and those it starts, with no authority to
+// trust by default. A client that is given no CA loads the machine's hundreds of
+// certificates in mid-handshake, which on a busy machine can outlast its timeout.
+func (s *Server) hideSystemRoots() error {
+	nowhere := filepath.Join(s.dir, "no-roots")
+	return errors.Join(os.Setenv("SSL_CERT_FILE", nowhere), os.Setenv("SSL_CERT_DIR", nowhere))
+}
+
 func issueCertificates(dir string) (*certificates, error) {
 	ca, err := issue(dir, "ca", nil, &x509.Certificate{
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
