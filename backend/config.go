@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"net"
 	"time"
@@ -54,7 +55,7 @@ func (c Config) DialStore(ctx context.Context, network, addr string) (net.Conn, 
 	secure := tls.Client(conn, c.TLSFor(addr))
 	if err := secure.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
-		return nil, err
+		return nil, fmt.Errorf("in the TLS handshake: %w", err)
 	}
 	return secure, nil
 }
