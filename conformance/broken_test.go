@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -71,8 +72,11 @@ const (
 	inspectListsWaiters flaw = "inspect-lists-waiters"
 )
 
+// Either the rival or the holder's renewal is first to find that a hold has gone.
+const holdIsGone = `(two holders|"\w+" ran out|a holder that should have kept its lock lost it)`
+
 // catches says which check must fail for each flaw, and with which words, so
-// that a failure for some other cause does not count.
+// that a failure for some other cause does not count. They are a regexp.
 var catches = []struct {
 	flaw  flaw
 	check Check
@@ -82,9 +86,8 @@ var catches = []struct {
 	{excludesOnlyItsOwn, Check{Exclusion, "Processes"}, "two holders"},
 	{reentersSession, Check{Exclusion, "Goroutines"}, "two holders"},
 	{writerJoinsReaders, Check{Exclusion, "RandomKills"}, "two holders at once"},
-	// Either the rival or the holder's renewal is first to find the hold gone.
-	{releasesAnyHolder, Check{Ownership, "UnlockAfterEnd"}, "after the holder before had unlocked"},
-	{releasesAnyHolder, Check{Ownership, "LateRelease"}, "after a late release"},
+	{releasesAnyHolder, Check{Ownership, "UnlockAfterEnd"}, "after the holder before had unlocked: " + holdIsGone},
+	{releasesAnyHolder, Check{Ownership, "LateRelease"}, "after a late release of the hold before: " + holdIsGone},
 	{renewDoesNotExtend, Check{Renewal, "LongHold"}, "two holders"},
 	{renewRevives, Check{Renewal, "AfterEnd"}, "came back"},
 	{losesAtFirstFailure, Check{Renewal, "Refused"}, "the store still has the hold"},
@@ -175,7 +178,7 @@ func wantCaught(t *testing.T, f flaw, c Check, says string) {
 		t.Fatal(err)
 	}
 	discardPictures(got.Reason)
-	if got.Outcome != Failed || !strings.Contains(got.Reason, says) {
+	if got.Outcome != Failed || !regexp.MustCompile(says).MatchString(got.Reason) {
 		t.Errorf("the check %s, saying %.200q; want a failure that says %q", got.Outcome, got.Reason, says)
 	}
 }

@@ -48,20 +48,19 @@ func (s *suite) leaked(before goleak.Option) error {
 func (h Harness) withHooksApart() Harness {
 	apart := h
 	if h.EndHold != nil {
-		apart.EndHold = func(ctx context.Context, namespace, key string) (err error) {
-			census.New().Do(ctx, func(ctx context.Context) { err = h.EndHold(ctx, namespace, key) })
-			return err
+		apart.EndHold = func(ctx context.Context, namespace, key string) error {
+			return census.Apart(ctx, func(ctx context.Context) error { return h.EndHold(ctx, namespace, key) })
 		}
 	}
 	if h.Restart != nil {
-		apart.Restart = func(ctx context.Context) (err error) {
-			census.New().Do(ctx, func(ctx context.Context) { err = h.Restart(ctx) })
-			return err
-		}
+		apart.Restart = func(ctx context.Context) error { return census.Apart(ctx, h.Restart) }
 	}
 	if h.Stored != nil {
 		apart.Stored = func(ctx context.Context, namespace string) (n int, err error) {
-			census.New().Do(ctx, func(ctx context.Context) { n, err = h.Stored(ctx, namespace) })
+			err = census.Apart(ctx, func(ctx context.Context) error {
+				n, err = h.Stored(ctx, namespace)
+				return err
+			})
 			return n, err
 		}
 	}

@@ -99,21 +99,26 @@ func (c warmingConn) Acquire(ctx context.Context, req backend.Request) (backend.
 }
 
 func TestVerifyWaitsForAStoreThatHasJustStarted(t *testing.T) {
-	verify := func(coldFor time.Duration) (results []Result, err error) {
+	verify := func(coldFor, limit time.Duration) (results []Result, err error) {
 		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), limit)
+			defer cancel()
 			store := warming{memory.New(), time.Now().Add(coldFor)}
 			h := Harness{Open: func(ctx context.Context, opts ...anylock.ClientOption) (*anylock.Client, error) {
 				return anylock.New(ctx, store, opts...)
 			}}
-			err = Verify(t.Context(), h, []Check{{Exclusion, "HeldKey"}}, func(r Result) { results = append(results, r) })
+			err = Verify(ctx, h, []Check{{Exclusion, "HeldKey"}}, func(r Result) { results = append(results, r) })
 		})
 		return results, err
 	}
-	if results, err := verify(3 * defaultTTL); err != nil || len(results) != 1 || results[0].Outcome != Passed {
+	if results, err := verify(3*defaultTTL, time.Hour); err != nil || len(results) != 1 || results[0].Outcome != Passed {
 		t.Errorf("on a store that warms up: got %v, %v", results, err)
 	}
-	if results, err := verify(time.Hour); len(results) != 0 || !errors.Is(err, anylock.ErrUnavailable) || !strings.Contains(err.Error(), "still cold") {
+	if results, err := verify(time.Hour, time.Hour); len(results) != 0 || !errors.Is(err, anylock.ErrUnavailable) || !strings.Contains(err.Error(), "still cold") {
 		t.Errorf("on a store that stays cold: got %v, %v", results, err)
+	}
+	if results, err := verify(3*defaultTTL, defaultTTL); len(results) != 0 || !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("when the caller gives up first: got %v, %v", results, err)
 	}
 }
 

@@ -180,7 +180,6 @@ func (r *registers) use(h *hold) {
 
 // breakHold ends a hold as an operator would. The admin outlives the clients, so
 // what it starts, such as a connection, must stay out of their census.
-func (s *soak) breakHold(ctx context.Context, lease *anylock.Lease) (err error) {
-	census.New().Do(ctx, func(ctx context.Context) { err = s.admin.Release(ctx, lease.Key(), lease.ID()) })
-	return err
+func (s *soak) breakHold(ctx context.Context, lease *anylock.Lease) error {
+	return census.Apart(ctx, func(ctx context.Context) error { return s.admin.Release(ctx, lease.Key(), lease.ID()) })
 }

@@ -27,6 +27,13 @@ func (c Census) Do(ctx context.Context, fn func(context.Context)) {
 	pprof.Do(ctx, pprof.Labels(label, c.id), fn)
 }
 
+// Apart calls fn, and keeps the goroutines that descend from the call out of the
+// caller's set.
+func Apart(ctx context.Context, fn func(context.Context) error) (err error) {
+	New().Do(ctx, func(ctx context.Context) { err = fn(ctx) })
+	return err
+}
+
 // Alive returns how many goroutines of the set are running, and their stacks.
 // That includes callers of Do, until it returns.
 func (c Census) Alive() (n int, stacks string) {
