@@ -8,54 +8,70 @@ import (
 	"github.com/anylock/anylock/internal/pinned"
 )
 
-// What a call of GET_LOCK or RELEASE_LOCK adds to a reply.
 const (
-	yes  = '1'
-	null = '2'
+	yes     = '1' // what a call that succeeded adds to a reply
+	swapped = "-" // the whole reply of a session that is not the one prepared
 )
 
-// Run inlines the names, since a statement with arguments takes two round trips
-// unless the DSN says otherwise.
+// loneCall is any one step. Its parameters say whether to take the lock, and
+// then name it twice.
+const loneCall = "IF(?,GET_LOCK(?,0),RELEASE_LOCK(?) IS TRUE),"
+
 func (s *session) Run(ctx context.Context, steps []pinned.Step) (int64, error) {
-	var calls strings.Builder
-	for _, step := range steps {
-		if step.Verb == pinned.Drop {
-			calls.WriteString("IFNULL(RELEASE_LOCK('" + step.Name + "'),2),")
-		} else {
-			calls.WriteString("IFNULL(GET_LOCK('" + step.Name + "',0),2),")
-		}
-	}
-	results, token, err := s.call(ctx, calls.String(), len(steps))
+	results, uuid, err := s.perform(ctx, steps)
 	if err != nil {
 		return 0, err
 	}
 	granted := false
 	for i, step := range steps {
 		steps[i].OK = results[i] == yes
-		if step.Verb == pinned.Take {
-			if results[i] == null {
-				return 0, errInterrupted
-			}
-			granted = granted || steps[i].OK
-		}
+		granted = granted || steps[i].OK && step.Verb == pinned.Take
 	}
 	if !granted {
 		return 0, nil
 	}
-	return s.token(ctx, token)
+	return s.token(ctx, uuid)
 }
 
-// call makes n calls, each of which gives one digit and ends in a comma, and then
-// draws UUID_SHORT. It makes none on a session that is not the one prepared.
-func (s *session) call(ctx context.Context, calls string, n int) (results, uuid string, err error) {
-	row, err := s.link.Row(ctx, "SELECT IF(@anylock_session="+s.mark+",CONCAT("+calls+"UUID_SHORT()),'') r,@@read_only o")
+// perform has a prepared statement for a lone step, since the server takes longer
+// to parse one than to run it. A batch has its names inlined: with arguments it
+// would take two round trips.
+func (s *session) perform(ctx context.Context, steps []pinned.Step) (results, uuid string, err error) {
+	if len(steps) == 1 && s.lone != nil {
+		row, err := s.lone.Row(ctx, steps[0].Verb == pinned.Take, steps[0].Name, steps[0].Name)
+		return reply(row, err, 1)
+	}
+	var calls strings.Builder
+	for _, step := range steps {
+		if step.Verb == pinned.Take {
+			calls.WriteString("GET_LOCK('" + step.Name + "',0),")
+		} else {
+			calls.WriteString("RELEASE_LOCK('" + step.Name + "') IS TRUE,")
+		}
+	}
+	row, err := s.link.Row(ctx, s.statement(calls.String()))
+	return reply(row, err, len(steps))
+}
+
+// statement makes calls, each of which gives one digit and ends in a comma, and
+// then draws UUID_SHORT. It makes none on a session that is not the one prepared.
+func (s *session) statement(calls string) string {
+	return "SELECT IF(@anylock_session=" + s.mark + ",CONCAT(" + calls + "UUID_SHORT()),'" + swapped + "') r,@@read_only o"
+}
+
+// reply reads the answer to a statement of n calls.
+func reply(row []string, failure error, n int) (results, uuid string, err error) {
 	switch {
-	case err != nil:
-		return "", "", err
-	case row[0] == "":
+	case hasNumber(failure, erUnknownStatement):
+		return "", "", errSwapped
+	case failure != nil:
+		return "", "", failure
+	case row[0] == swapped:
 		return "", "", errSwapped
 	case isOn(row[1]):
 		return "", "", errReadOnly
+	case row[0] == "": // the NULL of one call swallows the rest
+		return "", "", errInterrupted
 	case len(row[0]) <= n:
 		return "", "", fmt.Errorf("the server answered %d calls with %q", n, row[0])
 	}

@@ -3,11 +3,14 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/go-sql-driver/mysql"
 
 	"github.com/anylock/anylock/backend"
 	"github.com/anylock/anylock/internal/pinned"
@@ -104,7 +107,8 @@ type session struct {
 	link    pinned.Link
 	table   tokenTable
 	id      string
-	mark    string // kept in a variable of the session, to notice if a proxy swaps it
+	mark    string            // kept in a variable of the session, to notice if a proxy swaps it
+	lone    *pinned.Statement // of loneCall; nil if the server would not prepare it
 	restore string
 }
 
@@ -154,6 +158,12 @@ func (d dialect) Prepare(ctx context.Context, link pinned.Link, ttl time.Duratio
 		settings[i].value = old[i]
 	}
 	s.restore = assign("NULL", settings)
+
+	// The application may have used up max_prepared_stmt_count, and a proxy may take none.
+	s.lone, err = link.Prepare(ctx, s.statement(loneCall))
+	if _, refused := errors.AsType[*mysql.MySQLError](err); err != nil && !refused {
+		return nil, err
+	}
 	return s, nil
 }
 
@@ -177,6 +187,11 @@ func assign(mark string, settings []setting) string {
 func (s *session) ID() string { return s.id }
 
 func (s *session) Restore(ctx context.Context) error {
+	if s.lone != nil {
+		if err := s.lone.Close(); err != nil {
+			return err
+		}
+	}
 	_, err := s.link.Exec(ctx, s.restore)
 	return err
 }

@@ -28,6 +28,7 @@ const (
 	erUnknownVariable   = 1193
 	erBadValue          = 1231
 	erBadType           = 1232
+	erUnknownStatement  = 1243
 	erQueryInterrupted  = 1317
 )
 

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"errors"
 
 	"github.com/anylock/anylock/backend"
 	"github.com/anylock/anylock/internal/pinned"
@@ -11,11 +12,12 @@ import (
 const forever = "31536000"
 
 func (s *session) Wait(ctx context.Context, lock pinned.Lock) (int64, error) {
-	result, uuid, err := s.call(ctx, "IFNULL(GET_LOCK('"+lock.Name+"',"+forever+"),2),", 1)
+	row, err := s.link.Row(ctx, s.statement("GET_LOCK('"+lock.Name+"',"+forever+"),"))
+	result, uuid, err := reply(row, err, 1)
 	switch {
 	case err == nil && result[0] == yes:
 		return s.token(ctx, uuid)
-	case err != nil && !hasNumber(err, erQueryInterrupted):
+	case err != nil && !errors.Is(err, errInterrupted) && !hasNumber(err, erQueryInterrupted):
 		return 0, err
 	}
 	// The interrupt may have come just after the grant.

@@ -17,6 +17,7 @@ func TestServer(t *testing.T) {
 		t.Parallel()
 		s := testserver.New(t, kind, testserver.WithArgs("--server-id=200")) // UUID_SHORT overflows int64
 		t.Run("ReadOnly", func(t *testing.T) { testReadOnly(t, s) })
+		t.Run("PreparedStatements", func(t *testing.T) { testPreparedStatements(t, s) })
 		t.Run("StartSecond", func(t *testing.T) { testStartSecond(t, s) })
 		t.Run("TokenTable", func(t *testing.T) { testTokenTable(t, s) })
 		t.Run("BlockedTokenTable", func(t *testing.T) { testBlockedTokenTable(t, s) })
@@ -26,6 +27,8 @@ func TestServer(t *testing.T) {
 func testReadOnly(t *testing.T, s *testserver.Server) {
 	db, c := s.DB(t), sqltest.Open(t, s.URL, anylock.WithTTL(4*time.Second))
 	held := sqltest.Lock(t, c, "k")
+	idle := sqltest.Open(t, s.URL, anylock.WithTTL(time.Hour)) // no renewal warns it
+	sqltest.Cycle(t, idle, "other")
 	sqltest.Exec(t, db, "SET GLOBAL read_only = 1")
 
 	sqltest.Says(t, sqltest.Lost(t, held), "read-only")
@@ -33,15 +36,47 @@ func testReadOnly(t *testing.T, s *testserver.Server) {
 	if !used && time.Now().Before(held.ValidUntil()) {
 		t.Error("the lock was freed before its holder had left")
 	}
-	_, err := c.TryLock(t.Context(), "other")
-	if sqltest.Says(t, err, "read-only"); !errors.Is(err, anylock.ErrUnavailable) {
-		t.Errorf("a try during a failover gave %v, want ErrUnavailable", err)
+	for _, client := range []*anylock.Client{c, idle} {
+		_, err := client.TryLock(t.Context(), "other")
+		if sqltest.Says(t, err, "read-only"); !errors.Is(err, anylock.ErrUnavailable) {
+			t.Errorf("a try during a failover gave %v, want ErrUnavailable", err)
+		}
 	}
 	_ = sqltest.Refuses(t, s.URL, "read-only", "primary")
 
 	sqltest.Exec(t, db, "SET GLOBAL read_only = 0")
 	_ = held.Unlock(t.Context())
 	sqltest.Cycle(t, c, "k")
+}
+
+func testPreparedStatements(t *testing.T, s *testserver.Server) {
+	admin := s.DB(t)
+	awaitPrepared := func(want int) {
+		t.Helper()
+		sqltest.Eventually(t, fmt.Sprintf("the server has %d prepared statements", want), func() bool {
+			var name string
+			var n int
+			sqltest.Check(t, admin.QueryRowContext(t.Context(), "SHOW GLOBAL STATUS LIKE 'Prepared_stmt_count'").Scan(&name, &n))
+			return n == want
+		})
+	}
+	db := openDB(t, s, "")
+	c := sqltest.New(t, New(db))
+	sqltest.Cycle(t, c, "k")
+	awaitPrepared(1)
+	sqltest.Check(t, c.Close())
+	awaitPrepared(0)
+	if db.Stats().Idle == 0 {
+		t.Error("no connection went back to the pool")
+	}
+
+	sqltest.Exec(t, admin, "SET GLOBAL max_prepared_stmt_count = 0")
+	defer sqltest.Exec(t, admin, "SET GLOBAL max_prepared_stmt_count = DEFAULT")
+	c = sqltest.New(t, New(db))
+	held := sqltest.Lock(t, c, "k")
+	sqltest.Busy(t, sqltest.Open(t, s.URL), "k")
+	sqltest.Check(t, held.Unlock(t.Context()))
+	sqltest.Check(t, c.Close())
 }
 
 // The session's clock is fixed in the second when the server started.

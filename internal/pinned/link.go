@@ -1,6 +1,7 @@
 package pinned
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -26,9 +27,6 @@ func (l Link) Row(ctx context.Context, query string, options ...driver.NamedValu
 			return err
 		}
 		row, err = onlyRow(rows)
-		if closeErr := rows.Close(); err == nil {
-			return closeErr
-		}
 		return err
 	})
 	return row, err
@@ -43,13 +41,67 @@ func (l Link) Exec(ctx context.Context, query string) (result driver.Result, err
 	return result, err
 }
 
+// A Statement is a query that is prepared on a Link.
+type Statement struct {
+	link Link
+	stmt preparedQuery
+}
+
+type preparedQuery interface {
+	driver.Stmt
+	driver.StmtQueryContext
+}
+
+// Prepare has the server parse a query once, for many runs.
+func (l Link) Prepare(ctx context.Context, query string) (s *Statement, err error) {
+	err = use(l, func(conn driver.ConnPrepareContext) error {
+		stmt, err := conn.PrepareContext(ctx, query)
+		if err != nil {
+			return err
+		}
+		prepared, ok := stmt.(preparedQuery)
+		if !ok {
+			return errNoContext(stmt)
+		}
+		s = &Statement{l, prepared}
+		return nil
+	})
+	return s, err
+}
+
+// Row is as [Link.Row].
+func (s *Statement) Row(ctx context.Context, args ...driver.Value) (row []string, err error) {
+	named := make([]driver.NamedValue, len(args))
+	for i, arg := range args {
+		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
+	}
+	err = use(s.link, func(driver.Conn) error {
+		rows, err := s.stmt.QueryContext(ctx, named)
+		if err != nil {
+			return err
+		}
+		row, err = onlyRow(rows)
+		return err
+	})
+	return row, err
+}
+
+// Close frees the statement on the server.
+func (s *Statement) Close() error {
+	return use(s.link, func(driver.Conn) error { return s.stmt.Close() })
+}
+
+func errNoContext(part any) error {
+	return fmt.Errorf("%w: the driver's %T takes no context: use the driver that the backend names", ErrUnfit, part)
+}
+
 func use[C any](l Link, f func(C) error) error {
 	var err error
 	if rawErr := l.conn.Raw(func(driverConn any) error {
 		if conn, ok := driverConn.(C); ok {
 			err = f(conn)
 		} else {
-			err = fmt.Errorf("%w: the driver's %T takes no context: use the driver that the backend names", ErrUnfit, driverConn)
+			err = errNoContext(driverConn)
 		}
 		return nil
 	}); rawErr != nil {
@@ -58,12 +110,14 @@ func use[C any](l Link, f func(C) error) error {
 	return err
 }
 
-func onlyRow(rows driver.Rows) ([]string, error) {
+// onlyRow reads rows to their end, and closes them.
+func onlyRow(rows driver.Rows) (row []string, err error) {
+	defer func() { err = cmp.Or(err, rows.Close()) }()
 	values := make([]driver.Value, len(rows.Columns()))
 	if err := rows.Next(values); err != nil {
 		return nil, err
 	}
-	row := make([]string, len(values))
+	row = make([]string, len(values))
 	for i, v := range values {
 		switch v := v.(type) {
 		case nil:
