@@ -71,7 +71,6 @@ func (c *Client) start(conn backend.Conn, info backend.Info) {
 	c.guarantees = info.Guarantees
 	c.timing = timing(info.TTL)
 	c.ctx, c.stop = context.WithCancel(context.Background())
-	c.workers = workers{jobs: make(chan func()), stop: c.ctx.Done()}
 	c.calls = deadlines{parent: c.ctx, timeout: c.timing.callTimeout()}
 	c.renewAt = time.Now().Add(c.timing.beat())
 	c.renewTimer = time.NewTimer(c.timing.beat())
@@ -114,6 +113,7 @@ func (c *Client) Close() error {
 	}
 	sleep(c.ctx, time.Until(last)+c.timing.ttl()-c.timing.grace(), c.drained)
 	c.stop()
+	c.workers.stop()
 	if err := hangUp(c.conn, c.timing.grace()); err != nil {
 		c.closeErr = &Error{Op: "close", Err: err}
 	}

@@ -224,31 +224,32 @@ func (r *request) startOver() {
 // asking notes that a request is about to go out, and returns the time.
 func (r *request) asking() time.Time {
 	now := time.Now()
-	r.note(func(n *news) { n.askedAt = earlier(n.askedAt, now) })
+	r.note(func(n news) news {
+		n.askedAt = earlier(n.askedAt, now)
+		return n
+	})
 	return now
 }
 
 // heard notes ErrLocked or ErrUnavailable from the store.
 func (r *request) heard(err error) {
 	now := time.Now()
-	r.note(func(n *news) {
+	r.note(func(n news) news {
 		if errors.Is(err, ErrLocked) {
-			*n = news{busy: true}
-		} else {
-			n.failure, n.askedAt = err, earlier(n.askedAt, now)
+			return news{busy: true}
 		}
+		n.failure, n.askedAt = err, earlier(n.askedAt, now)
+		return n
 	})
 }
 
-func (r *request) note(change func(*news)) {
+func (r *request) note(change func(news) news) {
 	r.client.mu.Lock()
 	defer r.client.mu.Unlock()
 	if r.decided {
 		return
 	}
-	n := r.news()
-	change(&n)
-	if r.opts.try() {
+	if n := change(r.news()); r.opts.try() {
 		r.tried = n
 	} else {
 		r.line.hear(n)
