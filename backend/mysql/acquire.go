@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/anylock/anylock/internal/pinned"
 )
@@ -41,15 +40,16 @@ func (s *session) perform(ctx context.Context, steps []pinned.Step) (results, uu
 		row, err := s.lone.Row(ctx, steps[0].Verb == pinned.Take, steps[0].Name, steps[0].Name)
 		return reply(row, err, 1)
 	}
-	var calls strings.Builder
+	calls := s.scratch[:0]
 	for _, step := range steps {
+		before, after := "RELEASE_LOCK('", "') IS TRUE,"
 		if step.Verb == pinned.Take {
-			calls.WriteString("GET_LOCK('" + step.Name + "',0),")
-		} else {
-			calls.WriteString("RELEASE_LOCK('" + step.Name + "') IS TRUE,")
+			before, after = "GET_LOCK('", "',0),"
 		}
+		calls = append(append(append(calls, before...), step.Name...), after...)
 	}
-	row, err := s.link.Row(ctx, s.statement(calls.String()))
+	s.scratch = calls
+	row, err := s.link.Row(ctx, s.statement(string(calls)))
 	return reply(row, err, len(steps))
 }
 

@@ -109,6 +109,7 @@ type session struct {
 	id      string
 	mark    string            // kept in a variable of the session, to notice if a proxy swaps it
 	lone    *pinned.Statement // of loneCall; nil if the server would not prepare it
+	scratch []byte            // where the calls of a batch are put together
 	restore string
 }
 

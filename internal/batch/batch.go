@@ -36,11 +36,14 @@ type Batcher[Op any] struct {
 	// Key, if set, keeps operations with equal keys in different batches.
 	Key func(Op) string
 
+	spare sync.Pool // of *call[Op]
+
 	mu       sync.Mutex // guards the fields below, and each call's taken and gone
 	queue    []*call[Op]
 	inFlight int // batches that have a lane
 	era      int // counts stalls; a batch of an earlier era has lost its lane
 	stall    *time.Timer
+	keys     map[string]bool // of the batch that is being taken
 }
 
 type call[Op any] struct {
@@ -48,7 +51,7 @@ type call[Op any] struct {
 	taken bool // it has left the queue for a batch
 	gone  bool // its caller has left, and the next batch passes it over
 
-	wake  chan struct{} // closed once it has been sent, or has a batch to send
+	wake  chan struct{} // gets one signal, once it has been sent or has a batch to send
 	batch []*call[Op]
 	era   int // of that batch
 }
@@ -65,7 +68,7 @@ func (b *Batcher[Op]) Do(ctx context.Context, op Op) error {
 		b.land(era)
 		return nil
 	}
-	c := &call[Op]{op: op, wake: make(chan struct{})}
+	c := b.newCall(op)
 	b.queue = append(b.queue, c)
 	if len(b.queue) == 1 {
 		b.watchStall()
@@ -83,7 +86,18 @@ func (b *Batcher[Op]) Do(ctx context.Context, op Op) error {
 	if c.batch != nil {
 		b.send(c.batch)
 	}
+	*c = call[Op]{wake: c.wake} // whoever signalled it has done with it
+	b.spare.Put(c)
 	return nil
+}
+
+func (b *Batcher[Op]) newCall(op Op) *call[Op] {
+	c, ok := b.spare.Get().(*call[Op])
+	if !ok {
+		c = &call[Op]{wake: make(chan struct{}, 1)}
+	}
+	c.op = op
+	return c
 }
 
 func (b *Batcher[Op]) send(calls []*call[Op]) {
@@ -94,7 +108,7 @@ func (b *Batcher[Op]) send(calls []*call[Op]) {
 	b.Flush(ops)
 	b.land(calls[0].era) // first, so that the store is at work while the callers wake
 	for _, c := range calls[1:] {
-		close(c.wake)
+		c.wake <- struct{}{}
 	}
 }
 
@@ -116,7 +130,7 @@ func (b *Batcher[Op]) launch() {
 		if calls := b.take(); len(calls) > 0 {
 			b.inFlight++
 			calls[0].batch, calls[0].era = calls, b.era
-			close(calls[0].wake)
+			calls[0].wake <- struct{}{}
 		}
 	}
 	b.watchStall()
@@ -125,7 +139,10 @@ func (b *Batcher[Op]) launch() {
 // take removes the next batch from the queue. b.mu is held.
 func (b *Batcher[Op]) take() []*call[Op] {
 	calls := make([]*call[Op], 0, min(len(b.queue), cmp.Or(b.Max, len(b.queue))))
-	keys := map[string]bool{}
+	if b.keys == nil {
+		b.keys = map[string]bool{}
+	}
+	defer clear(b.keys)
 	b.queue = slices.DeleteFunc(b.queue, func(c *call[Op]) bool {
 		if c.gone {
 			return true
@@ -135,10 +152,10 @@ func (b *Batcher[Op]) take() []*call[Op] {
 		}
 		if b.Key != nil {
 			key := b.Key(c.op)
-			if keys[key] {
+			if b.keys[key] {
 				return false
 			}
-			keys[key] = true
+			b.keys[key] = true
 		}
 		c.taken = true
 		calls = append(calls, c)
