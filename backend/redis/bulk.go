@@ -14,9 +14,8 @@ const minBulk = 4
 
 // Where conn.call puts a call's arguments.
 const (
-	lockArg, lastArg, queueArg = 0, 1, 2
-	idArg, modeArg, labelArg   = 5, 7, 8
-	releaseArgs                = 7 // how many, for a release that names no token
+	idArg, modeArg, labelArg = 0, 2, 3
+	releaseArgs              = 2 // how many, for a release that names no token
 )
 
 // bulk settles the uncontended locks and unlocks of a batch in one script, and
@@ -24,7 +23,7 @@ const (
 func (c *conn) bulk(calls []*redisconn.Call, run func(*redisconn.Call)) (rest []*redisconn.Call) {
 	var takes, frees []*redisconn.Call
 	for _, call := range calls {
-		switch args := call.Args(); {
+		switch args := call.Args; {
 		case call.Script == acquireScript && args[modeArg] == redisconn.Exclusive:
 			takes = append(takes, call)
 		case call.Script == releaseScript && len(args) == releaseArgs:
@@ -38,20 +37,16 @@ func (c *conn) bulk(calls []*redisconn.Call, run func(*redisconn.Call)) (rest []
 		return calls
 	}
 
-	args := make([]any, 0, 3*len(all)+2*len(takes)+1)
-	column := func(calls []*redisconn.Call, arg int) {
-		for _, call := range calls {
-			args = append(args, call.Args()[arg])
-		}
+	n := len(all)
+	keys, args := make([]any, 2*n+len(takes)), make([]any, 1+n+len(takes))
+	args[0] = c.store.TTLArg
+	for i, call := range all {
+		keys[i], keys[n+i], args[1+i] = redisconn.Companion(call.Lock, queueRole), call.Lock, call.Args[idArg]
 	}
-	column(all, queueArg)
-	column(all, lockArg)
-	column(takes, lastArg)
-	keys := len(args)
-	args = append(args, c.store.TTLArg)
-	column(all, idArg)
-	column(takes, labelArg)
-	whole := bulkScript.Call(keys, args...)
+	for i, call := range takes {
+		keys[2*n+i], args[1+n+i] = redisconn.Companion(call.Lock, lastRole), call.Args[labelArg]
+	}
+	whole := bulkScript.Across(keys, args)
 	run(whole)
 
 	// After a refusal each call goes by itself, and finds any hold that it was

@@ -34,10 +34,13 @@ var (
 	breakScript   = redisconn.NewScript(lockLua, breakLua)
 )
 
+// The roles of the keys beside a lock, as lock.lua lists them.
+const lastRole, queueRole = "token", "queue"
+
+var roles = []string{lastRole, queueRole, "readers", "entries"}
+
 // call prepares a script with the arguments that lock.lua expects, and then more.
 func (c *conn) call(script *redisconn.Script, key, id string, more ...any) *redisconn.Call {
-	const keys = 5
-	lock := c.names.Lock(key)
-	args := redisconn.AppendKeys(make([]any, 0, keys+6), lock, "token", "queue", "readers", "entries")
-	return script.Call(keys, append(append(args, id, c.store.TTLArg), more...)...)
+	args := append(make([]any, 0, 2+len(more)), id, c.store.TTLArg)
+	return script.On(c.names.Lock(key), roles, append(args, more...)...)
 }

@@ -29,7 +29,6 @@ var (
 
 // run runs a script on one node, with the keys that lock.lua expects.
 func (c *conn) run(n *node, script *redisconn.Script, key string, args ...any) (*redisconn.Call, error) {
-	keys := redisconn.AppendKeys(nil, c.names.Lock(key), "token", "waiters")
-	call := script.Call(len(keys), append(keys, args...)...)
+	call := script.On(c.names.Lock(key), []string{"token", "waiters"}, args...)
 	return call, n.do(c.life, call)
 }

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/anylock/anylock/backend"
 )
@@ -23,22 +22,9 @@ func NewNames(namespace string) Names {
 // Lock returns the name of the string that holds key.
 func (n Names) Lock(key string) string { return n.prefix + backend.Naming{}.Name(key) }
 
-// AppendKeys appends lock to args, and for each role the name of another key in
-// its cluster slot. No lock has such a name, since braces in keys are escaped.
-func AppendKeys(args []any, lock string, roles ...string) []any {
-	const longestTail = len("{}:readers")
-	var names strings.Builder // one allocation for all
-	names.Grow(len(roles) * (len(lock) + longestTail))
-	args = append(args, lock)
-	for _, role := range roles {
-		start := names.Len()
-		for _, part := range [...]string{"{", lock, "}:", role} {
-			names.WriteString(part)
-		}
-		args = append(args, names.String()[start:])
-	}
-	return args
-}
+// Companion returns the name of a key that serves lock in some role, in the same
+// cluster slot. No lock has such a name, since braces in keys are escaped.
+func Companion(lock, role string) string { return "{" + lock + "}:" + role }
 
 // NewChannel returns a channel for one client's notices.
 func (n Names) NewChannel() string { return n.prefix + "wake:" + rand.Text() }

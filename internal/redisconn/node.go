@@ -79,8 +79,7 @@ func (n *node) run(ctx context.Context, calls []*Call) {
 		loaded := map[*Script]bool{}
 		for _, call := range unknown {
 			if !loaded[call.Script] {
-				loaded[call.Script] = true
-				call.args = slices.Concat([]any{"eval", call.Script.source}, call.args[2:])
+				loaded[call.Script], call.source = true, true
 			}
 		}
 		n.send(ctx, unknown)
@@ -101,7 +100,7 @@ func (n *node) send(ctx context.Context, calls []*Call) {
 	client := n.clientFor(ctx)
 	confirm := n.store.replicas > 0 && slices.ContainsFunc(calls, func(c *Call) bool { return c.Confirm })
 	if len(calls) == 1 && !confirm {
-		cmd := goredis.NewCmd(ctx, calls[0].args...)
+		cmd := goredis.NewCmd(ctx, calls[0].command()...)
 		err := client.Process(ctx, once{cmd})
 		calls[0].Reply, calls[0].Err = cmd.Val(), classifyScript(err)
 		return
@@ -110,7 +109,7 @@ func (n *node) send(ctx context.Context, calls []*Call) {
 	pipe := client.Pipeline()
 	cmds := make([]*goredis.Cmd, len(calls))
 	for i, call := range calls {
-		cmds[i] = goredis.NewCmd(ctx, call.args...)
+		cmds[i] = goredis.NewCmd(ctx, call.command()...)
 		_ = pipe.Process(ctx, once{cmds[i]}) // only queues it
 	}
 	var wait *goredis.Cmd

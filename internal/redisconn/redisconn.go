@@ -98,7 +98,7 @@ func (s *Store) Do(ctx context.Context, call *Call) error {
 }
 
 func (s *Store) do(ctx context.Context, call *Call) {
-	n, err := s.node(ctx, call.key())
+	n, err := s.node(ctx, call.Lock)
 	if err == nil {
 		call.ctx = ctx
 		err = n.batcher.Do(ctx, call)
@@ -113,7 +113,7 @@ func (s *Store) do(ctx context.Context, call *Call) {
 func (s *Store) DoAll(ctx context.Context, calls []*Call) {
 	byNode := map[*node][]*Call{}
 	for _, call := range calls {
-		if n, err := s.node(ctx, call.key()); err != nil {
+		if n, err := s.node(ctx, call.Lock); err != nil {
 			call.Err = err
 		} else {
 			byNode[n] = append(byNode[n], call)

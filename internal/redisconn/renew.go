@@ -26,13 +26,13 @@ func (s *Store) Renewals(claims []Claim) []*Call {
 	}
 	var calls []*Call
 	for part := range slices.Chunk(claims, size) {
-		args := make([]any, 2*len(part)+1)
-		args[len(part)] = s.TTLArg
+		keys, args := make([]any, len(part)), make([]any, 1+len(part))
+		args[0] = s.TTLArg
 		for i, claim := range part {
-			args[i], args[len(part)+1+i] = claim.Lock, claim.Prefix
+			keys[i], args[1+i] = claim.Lock, claim.Prefix
 		}
-		call := renewScript.Call(len(part), args...)
-		call.Confirm, call.claims = true, len(part)
+		call := renewScript.Across(keys, args)
+		call.Confirm = true
 		calls = append(calls, call)
 	}
 	return calls
@@ -45,7 +45,7 @@ func Renewed(calls []*Call) []error {
 	var errs []error
 	for _, call := range calls {
 		kept := call.List()
-		for i := range max(call.claims, 1) {
+		for i := range max(len(call.keys), 1) {
 			switch {
 			case call.Err != nil:
 				errs = append(errs, call.Err)

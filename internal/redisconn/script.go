@@ -43,21 +43,42 @@ type Call struct {
 	// Unconfirmed is set if the script ran but too few replicas acknowledged it.
 	Unconfirmed error
 
-	args   []any // the whole command
-	claims int   // how many a renewal is for
+	// Lock is the first key, and Args are ARGV.
+	Lock string
+	Args []any
+
+	roles  []string // name the keys that follow Lock
+	keys   []any    // or else: all of KEYS
+	source bool     // the server lacks the script, so send it whole
 	ctx    context.Context
 }
 
-const firstKey = 3 // after EVALSHA, the digest and the number of keys
-
-// Call prepares a run. The first keys of args are its KEYS, the rest its ARGV.
-func (s *Script) Call(keys int, args ...any) *Call {
-	command := append(make([]any, 0, firstKey+len(args)), "evalsha", s.digest, keys)
-	return &Call{Script: s, args: append(command, args...)}
+// On prepares a run whose KEYS are lock and its [Companion] for each role.
+func (s *Script) On(lock string, roles []string, args ...any) *Call {
+	return &Call{Script: s, Lock: lock, roles: roles, Args: args}
 }
 
-// Args returns the keys and arguments that c was prepared with.
-func (c *Call) Args() []any { return c.args[firstKey:] }
+// Across prepares a run on the keys of several locks, which are strings.
+func (s *Script) Across(keys, args []any) *Call {
+	first, _ := keys[0].(string)
+	return &Call{Script: s, Lock: first, keys: keys, Args: args}
+}
+
+// command is put off until c is sent, since most calls of a batch go in bulk.
+func (c *Call) command() []any {
+	keys := max(len(c.keys), 1+len(c.roles))
+	command := append(make([]any, 0, 3+keys+len(c.Args)), "evalsha", c.Script.digest, keys)
+	if c.source {
+		command[0], command[1] = "eval", c.Script.source
+	}
+	if command = append(command, c.keys...); c.keys == nil {
+		command = append(command, c.Lock)
+	}
+	for _, role := range c.roles {
+		command = append(command, Companion(c.Lock, role))
+	}
+	return append(command, c.Args...)
+}
 
 // Int returns the reply of a script that answers with a number.
 func (c *Call) Int() int64 {
@@ -69,9 +90,4 @@ func (c *Call) Int() int64 {
 func (c *Call) List() []any {
 	list, _ := c.Reply.([]any)
 	return list
-}
-
-func (c *Call) key() string {
-	key, _ := c.args[firstKey].(string)
-	return key
 }

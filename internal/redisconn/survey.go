@@ -54,7 +54,7 @@ func (s *Store) Survey(ctx context.Context, names Names, channel string, scripts
 		return Survey{}, classify(err)
 	}
 	lock := names.probe()
-	probe := probeScript.Call(2, append(AppendKeys(nil, lock, "token"), channel)...)
+	probe := probeScript.On(lock, []string{"token"}, channel)
 	if err := s.Do(ctx, probe); goredis.HasErrorPrefix(err, "READONLY") {
 		return Survey{}, errReplica
 	} else if err != nil {

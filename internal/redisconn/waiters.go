@@ -24,13 +24,22 @@ type Waiter struct {
 	// announces that a lock has expired.
 	Recheck time.Time
 
-	news chan string
+	news chan string // see inbox
+}
+
+// inbox makes the channel when it is first needed, which for a free lock is
+// never. The mutex of the Waiters is held.
+func (w *Waiter) inbox() chan string {
+	if w.news == nil {
+		w.news = make(chan string, 1)
+	}
+	return w.news
 }
 
 // Add replaces the Waiter of id. Call it before sending the request, since a
 // notice can overtake the reply.
 func (ws *Waiters) Add(id string, attempt int64) *Waiter {
-	w := &Waiter{Attempt: attempt, Sent: time.Now(), news: make(chan string, 1)}
+	w := &Waiter{Attempt: attempt, Sent: time.Now()}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if ws.byID == nil {
@@ -70,19 +79,23 @@ func (ws *Waiters) Notify(notice string) {
 
 func (w *Waiter) wake(news string) {
 	select {
-	case w.news <- news:
+	case w.inbox() <- news:
 	default: // it is about to ask the store anyway
 	}
 }
 
-// Wait returns the news of a notice, or "" if it is time to ask again.
-func (w *Waiter) Wait(ctx context.Context) string {
+// Wait returns the news of a notice for w, or "" if it is time to ask again.
+func (ws *Waiters) Wait(ctx context.Context, w *Waiter) string {
+	ws.mu.Lock()
+	inbox := w.inbox()
+	ws.mu.Unlock()
+
 	var recheck <-chan time.Time
 	if !w.Recheck.IsZero() {
 		recheck = time.After(time.Until(w.Recheck))
 	}
 	select {
-	case news := <-w.news:
+	case news := <-inbox:
 		return news
 	case <-recheck:
 	case <-ctx.Done():
