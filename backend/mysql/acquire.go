@@ -2,19 +2,21 @@ package mysql
 
 import (
 	"context"
-	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/anylock/anylock/internal/pinned"
 )
 
 const (
 	yes     = '1' // what a call that succeeded adds to a reply
-	swapped = "-" // the whole reply of a session that is not the one prepared
+	swapped = "-" // the whole reply of a session that lacks the mark
 )
 
-// loneCall is any one step. Its parameters say whether to take the lock, and
-// then name it twice.
-const loneCall = "IF(?,GET_LOCK(?,0),RELEASE_LOCK(?) IS TRUE),"
+// loneStatement performs any one step. Its parameters are the mark, whether to
+// take the lock, and the name twice. The mark must come with each run: inlined, it
+// would match on whichever session a proxy sent the run to.
+var loneStatement = statement("?", "IF(?,GET_LOCK(?,0),RELEASE_LOCK(?) IS TRUE),")
 
 func (s *session) Run(ctx context.Context, steps []pinned.Step) (int64, error) {
 	results, uuid, err := s.perform(ctx, steps)
@@ -37,7 +39,7 @@ func (s *session) Run(ctx context.Context, steps []pinned.Step) (int64, error) {
 // would take two round trips.
 func (s *session) perform(ctx context.Context, steps []pinned.Step) (results, uuid string, err error) {
 	if len(steps) == 1 && s.lone != nil {
-		row, err := s.lone.Row(ctx, steps[0].Verb == pinned.Take, steps[0].Name, steps[0].Name)
+		row, err := s.lone.Row(ctx, s.mark, steps[0].Verb == pinned.Take, steps[0].Name, steps[0].Name)
 		return reply(row, err, 1)
 	}
 	calls := s.scratch[:0]
@@ -49,14 +51,18 @@ func (s *session) perform(ctx context.Context, steps []pinned.Step) (results, uu
 		calls = append(append(append(calls, before...), step.Name...), after...)
 	}
 	s.scratch = calls
-	row, err := s.link.Row(ctx, s.statement(string(calls)))
+	row, err := s.link.Row(ctx, s.inline(string(calls)))
 	return reply(row, err, len(steps))
 }
 
 // statement makes calls, each of which gives one digit and ends in a comma, and
-// then draws UUID_SHORT. It makes none on a session that is not the one prepared.
-func (s *session) statement(calls string) string {
-	return "SELECT IF(@anylock_session=" + s.mark + ",CONCAT(" + calls + "UUID_SHORT()),'" + swapped + "') r,@@read_only o"
+// then draws UUID_SHORT. It makes none on a session that lacks the mark.
+func statement(mark, calls string) string {
+	return "SELECT IF(@anylock_session=" + mark + ",CONCAT(" + calls + "':',UUID_SHORT()),'" + swapped + "') r,@@read_only o"
+}
+
+func (s *session) inline(calls string) string {
+	return statement(strconv.FormatInt(s.mark, 10), calls)
 }
 
 // reply reads the answer to a statement of n calls.
@@ -66,14 +72,15 @@ func reply(row []string, failure error, n int) (results, uuid string, err error)
 		return "", "", errSwapped
 	case failure != nil:
 		return "", "", failure
-	case row[0] == swapped:
+	case len(row) != 2 || row[0] == swapped:
 		return "", "", errSwapped
 	case isOn(row[1]):
 		return "", "", errReadOnly
-	case row[0] == "": // the NULL of one call swallows the rest
-		return "", "", errInterrupted
-	case len(row[0]) <= n:
-		return "", "", fmt.Errorf("the server answered %d calls with %q", n, row[0])
 	}
-	return row[0][:n], row[0][n:], nil
+	// A call that is killed gives NULL. That makes the whole reply NULL or, in
+	// MariaDB's Oracle mode, leaves out its digit.
+	if results, uuid, _ = strings.Cut(row[0], ":"); len(results) != n {
+		return "", "", errInterrupted
+	}
+	return results, uuid, nil
 }

@@ -3,14 +3,11 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/go-sql-driver/mysql"
 
 	"github.com/anylock/anylock/backend"
 	"github.com/anylock/anylock/internal/pinned"
@@ -107,8 +104,8 @@ type session struct {
 	link    pinned.Link
 	table   tokenTable
 	id      string
-	mark    string            // kept in a variable of the session, to notice if a proxy swaps it
-	lone    *pinned.Statement // of loneCall; nil if the server would not prepare it
+	mark    int64             // kept in a variable of the session, to notice if a proxy swaps it
+	lone    *pinned.Statement // nil if loneStatement could not be prepared
 	scratch []byte            // where the calls of a batch are put together
 	restore string
 }
@@ -151,20 +148,17 @@ func (d dialect) Prepare(ctx context.Context, link pinned.Link, ttl time.Duratio
 		return nil, err
 	}
 
-	s := &session{link: link, table: d.table, id: id, mark: strconv.FormatInt(rand.Int64(), 10)}
-	if _, err := link.Exec(ctx, assign(s.mark, settings)); err != nil {
+	s := &session{link: link, table: d.table, id: id, mark: rand.Int64()}
+	// The application may have used up max_prepared_stmt_count, and a proxy may take
+	// none. If instead the connection is at fault, the next statement fails too.
+	s.lone, _ = link.Prepare(ctx, loneStatement)
+	if _, err := link.Exec(ctx, assign(strconv.FormatInt(s.mark, 10), settings)); err != nil {
 		return nil, err
 	}
 	for i := range settings {
 		settings[i].value = old[i]
 	}
 	s.restore = assign("NULL", settings)
-
-	// The application may have used up max_prepared_stmt_count, and a proxy may take none.
-	s.lone, err = link.Prepare(ctx, s.statement(loneCall))
-	if _, refused := errors.AsType[*mysql.MySQLError](err); err != nil && !refused {
-		return nil, err
-	}
 	return s, nil
 }
 

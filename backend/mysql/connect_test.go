@@ -205,8 +205,7 @@ func TestLateKillCannotHitTheApplication(t *testing.T) {
 	go func() { _, _ = b.Lock(ctx, "k") }()
 	admin, waiter := s.DB(t), ""
 	sqltest.Eventually(t, "a statement waits", func() bool {
-		waiter = sqltest.Value[string](t, admin,
-			"SELECT IFNULL(MAX(id), '') FROM information_schema.processlist WHERE state = 'User lock' AND LOCATE('"+status.Name+"', info)")
+		waiter = waitingOn(t, admin, status.Name)
 		return waiter != ""
 	})
 	cancel()

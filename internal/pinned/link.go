@@ -61,7 +61,7 @@ func (l Link) Prepare(ctx context.Context, query string) (s *Statement, err erro
 		}
 		prepared, ok := stmt.(preparedQuery)
 		if !ok {
-			return errNoContext(stmt)
+			return errors.Join(errNoContext(stmt), stmt.Close())
 		}
 		s = &Statement{l, prepared}
 		return nil

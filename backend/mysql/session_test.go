@@ -1,0 +1,115 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/internal/pinned/sqltest"
+	"github.com/anylock/anylock/internal/testserver"
+)
+
+// A proxied connection talks to whichever server session it is given.
+type proxied struct {
+	net.Conn
+	to atomic.Pointer[proxied]
+}
+
+func (p *proxied) Read(b []byte) (int, error) { return p.to.Load().Conn.Read(b) }
+
+func (p *proxied) Write(b []byte) (int, error) {
+	const quit = "\x01\x00\x00\x00\x01" // a proxy keeps the session for others
+	if string(b) == quit {
+		return len(b), nil
+	}
+	return p.to.Load().Conn.Write(b)
+}
+
+// proxy returns a setting for openDB, and the first connection that it makes.
+func proxy() (func(*mysql.Config), *proxied) {
+	first := new(proxied)
+	var taken atomic.Bool
+	return func(cfg *mysql.Config) {
+		cfg.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+			if err != nil || taken.Swap(true) {
+				return conn, err
+			}
+			first.Conn = conn
+			first.to.Store(first)
+			return first, nil
+		}
+	}, first
+}
+
+// A session grants again what it has, so a try that a proxy sends to the holder's
+// session must not run there.
+func TestSwappedSessionGrantsNothing(t *testing.T) {
+	eachServer(t, func(t *testing.T, kind testserver.Kind) {
+		s, namespace := testserver.Shared(t, kind), sqltest.Namespace()
+		open := func() (*anylock.Client, *proxied) {
+			through, conn := proxy()
+			return sqltest.New(t, New(openDB(t, s, "", through)), namespace, anylock.WithTTL(time.Hour)), conn
+		}
+		holder, holders := open()
+		held := sqltest.Lock(t, holder, "k")
+		through, applications := proxy()
+		sqltest.Exec(t, sqltest.Pin(t, openDB(t, s, "", through)), "DO 0")
+
+		for _, session := range []*proxied{holders, applications} {
+			rival, conn := open()
+			conn.to.Store(session)
+			// Its second attempt has a connection of its own.
+			lease, err := rival.TryLock(t.Context(), "k")
+			if err == nil {
+				_ = lease.Unlock(t.Context())
+			}
+			if !errors.Is(err, anylock.ErrLocked) {
+				t.Errorf("a try on another's session gave %v, want ErrLocked", err)
+			}
+		}
+		sqltest.Check(t, held.Unlock(t.Context()))
+	})
+}
+
+// GET_LOCK gives NULL when it is killed, and in Oracle mode CONCAT skips a NULL.
+func TestKilledWaitIsNoGrant(t *testing.T) {
+	eachServer(t, func(t *testing.T, kind testserver.Kind) {
+		s, namespace := testserver.Shared(t, kind), sqltest.Namespace()
+		admin, mode := s.DB(t), "sql_mode=ANSI"
+		if sqltest.Value[bool](t, admin, "SELECT VERSION() LIKE '%MariaDB%'") {
+			mode = "sql_mode=ORACLE"
+		}
+		holder := sqltest.Open(t, s.URL, namespace)
+		held := sqltest.Lock(t, holder, "k")
+		status, err := holder.Inspect(t.Context(), "k")
+		sqltest.Check(t, err)
+
+		granted := sqltest.Ask(t, sqltest.New(t, New(openDB(t, s, mode)), namespace), "k")
+		for range 3 { // each time, it has to come back and wait again
+			var waiter string
+			sqltest.Eventually(t, "a statement waits", func() bool {
+				waiter = waitingOn(t, admin, status.Name)
+				return waiter != ""
+			})
+			sqltest.Exec(t, admin, "KILL QUERY "+waiter)
+		}
+		sqltest.Check(t, held.Unlock(t.Context()))
+		if token := granted().Token(); token <= held.Token() {
+			t.Errorf("token %d follows %d", token, held.Token())
+		}
+	})
+}
+
+// waitingOn returns the id of a connection that waits for the lock, if any does.
+func waitingOn(t *testing.T, admin sqltest.Querier, name string) string {
+	t.Helper()
+	return sqltest.Value[string](t, admin,
+		"SELECT IFNULL(MAX(id), '') FROM information_schema.processlist WHERE state = 'User lock' AND LOCATE('"+name+"', info)")
+}
