@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/anylock/anylock"
+	"github.com/anylock/anylock/backend/memory"
 	"github.com/anylock/anylock/internal/census"
 )
 
@@ -79,6 +81,24 @@ func TestSoakDoesNotBlameClientsForItsAdmin(t *testing.T) {
 	if n, stacks := s.census.Alive(); n > 0 || err != nil {
 		t.Errorf("the break gave %v, and left %d goroutines among the clients':\n%s", err, n, stacks)
 	}
+}
+
+func TestSoakProbeOutlastsAStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := warming{memory.New(), time.Now().Add(3 * defaultTTL)}
+		s := &soak{namespace: newNamespace(), census: census.New(), ttl: defaultTTL}
+		s.harness.Open = func(ctx context.Context, opts ...anylock.ClientOption) (*anylock.Client, error) {
+			return anylock.New(ctx, store, opts...)
+		}
+		var err error
+		if s.admin, err = s.harness.open(t.Context(), s.namespace); err != nil {
+			t.Fatal(err)
+		}
+		defer s.admin.Close()
+		if ends, err := s.probeReset(t.Context(), key); ends || err != nil {
+			t.Errorf("got %v, %v; want a hold that stands", ends, err)
+		}
+	})
 }
 
 func TestSoakConfigFromEnvironment(t *testing.T) {

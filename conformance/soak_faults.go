@@ -113,10 +113,21 @@ func (s *soak) injectFaults(ctx context.Context, c *soakClient) {
 
 // resetEndsHolds finds out whether the store frees a lock when its holder's
 // connection closes, as SQL servers do. Only then does a reset excuse an overlap.
+//
+// A stall can hide that it does, though never feign it, so a no is asked again.
 func (s *soak) resetEndsHolds(ctx context.Context) (bool, error) {
 	if !s.guarantees.Distributed || s.guarantees.Durable {
 		return false, nil
 	}
+	for _, key := range []string{"probe", "second-probe"} {
+		if ends, err := s.probeReset(ctx, key); ends || err != nil {
+			return ends, err
+		}
+	}
+	return false, nil
+}
+
+func (s *soak) probeReset(ctx context.Context, key string) (bool, error) {
 	c, err := s.dial(ctx)
 	if err != nil {
 		return false, err
@@ -124,8 +135,12 @@ func (s *soak) resetEndsHolds(ctx context.Context) (bool, error) {
 	defer c.close()
 	defer c.link.Heal()
 
-	const key = "probe"
-	lease, err := c.Lock(ctx, key, anylock.Wait(soakPatience*s.ttl))
+	// One Lock gives up on a store that stalls long before the soak does.
+	var lease *anylock.Lease
+	err = eventually(ctx, soakPatience*s.ttl, func() error {
+		lease, err = c.Lock(ctx, key, anylock.Wait(s.ttl))
+		return err
+	})
 	if err != nil {
 		return false, fmt.Errorf("locking a free key: %w", err)
 	}
