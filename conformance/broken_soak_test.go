@@ -14,8 +14,8 @@ import (
 	"github.com/anylock/anylock/internal/census"
 )
 
+// Not parallel: these take most of a core, which the timed checks would miss.
 func TestSoakJudgesToys(t *testing.T) {
-	t.Parallel()
 	run, wait := sideBySide(t, 7)
 	defer wait()
 	for _, tc := range []struct {

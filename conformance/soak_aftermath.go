@@ -22,8 +22,7 @@ func (s *soak) checkAftermath(ctx context.Context) error {
 	if err := s.checkFree(ctx); err != nil {
 		return err
 	}
-	patience := max(6*s.ttl, 5*time.Second) // for sweeps, orphans and what outlives a lock
-	if err := eventually(ctx, patience, func() error { return s.checkIdle(ctx) }); err != nil {
+	if err := s.settle(ctx, func() error { return s.checkIdle(ctx) }); err != nil {
 		return err
 	}
 	for _, c := range s.clients {
@@ -31,7 +30,16 @@ func (s *soak) checkAftermath(ctx context.Context) error {
 			return during("closing a client", err)
 		}
 	}
-	return eventually(ctx, patience, func() error { return s.checkUse("closed", 0, 0) })
+	return s.settle(ctx, func() error { return s.checkUse("closed", 0, 0) })
+}
+
+// settle gives sweeps, orphans and what outlives a lock the time to pass check. It
+// looks seldom, since a census stops the process, and other soaks may run in it.
+func (s *soak) settle(ctx context.Context, check func() error) error {
+	return eventually(ctx, max(6*s.ttl, 5*time.Second), func() error {
+		pause(ctx, 300*time.Millisecond)
+		return check()
+	})
 }
 
 // checkFree has every client take each contended key, and a bystander each key
