@@ -85,9 +85,13 @@ func TestSoakDoesNotBlameClientsForItsAdmin(t *testing.T) {
 
 func TestSoakProbeOutlastsAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := warming{memory.New(), time.Now().Add(3 * defaultTTL)}
+		store, opens := warming{memory.New(), time.Now().Add(3 * defaultTTL)}, 0
 		s := &soak{namespace: newNamespace(), census: census.New(), ttl: defaultTTL}
+		s.guarantees.Distributed = true
 		s.harness.Open = func(ctx context.Context, opts ...anylock.ClientOption) (*anylock.Client, error) {
+			if opens++; opens%2 == 0 { // each probe's first
+				return nil, anylock.ErrUnavailable
+			}
 			return anylock.New(ctx, store, opts...)
 		}
 		var err error
@@ -95,7 +99,7 @@ func TestSoakProbeOutlastsAStall(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer s.admin.Close()
-		if ends, err := s.probeReset(t.Context(), key); ends || err != nil {
+		if ends, err := s.resetEndsHolds(t.Context()); ends || err != nil {
 			t.Errorf("got %v, %v; want a hold that stands", ends, err)
 		}
 	})

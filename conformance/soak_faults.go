@@ -127,17 +127,32 @@ func (s *soak) resetEndsHolds(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
+// persist repeats f while its error may pass. One call gives up on a store that
+// stalls long before the soak does.
+func (s *soak) persist(ctx context.Context, f func() error) (err error) {
+	_ = eventually(ctx, soakPatience*s.ttl, func() error {
+		if err = f(); passing(err) {
+			return err
+		}
+		return nil
+	})
+	return err
+}
+
 func (s *soak) probeReset(ctx context.Context, key string) (bool, error) {
-	c, err := s.dial(ctx)
+	var c *soakClient
+	err := s.persist(ctx, func() (err error) {
+		c, err = s.dial(ctx)
+		return err
+	})
 	if err != nil {
 		return false, err
 	}
 	defer c.close()
 	defer c.link.Heal()
 
-	// One Lock gives up on a store that stalls long before the soak does.
 	var lease *anylock.Lease
-	err = eventually(ctx, soakPatience*s.ttl, func() error {
+	err = s.persist(ctx, func() (err error) {
 		lease, err = c.Lock(ctx, key, anylock.Wait(s.ttl))
 		return err
 	})
