@@ -1,7 +1,9 @@
 package mysql
 
 import (
+	"bytes"
 	"context"
+	"database/sql"
 	"errors"
 	"net"
 	"sync/atomic"
@@ -18,24 +20,28 @@ import (
 // A proxied connection talks to whichever server session it is given.
 type proxied struct {
 	net.Conn
-	to atomic.Pointer[proxied]
+	to       atomic.Pointer[proxied]
+	textOnly bool // no statement gets prepared
 }
 
 func (p *proxied) Read(b []byte) (int, error) { return p.to.Load().Conn.Read(b) }
 
 func (p *proxied) Write(b []byte) (int, error) {
-	const quit = "\x01\x00\x00\x00\x01" // a proxy keeps the session for others
-	if string(b) == quit {
+	const quit, prepare = "\x01\x00\x00\x00\x01", "\x16SELECT"
+	if string(b) == quit { // a proxy keeps the session for others
 		return len(b), nil
+	}
+	if p.textOnly {
+		b = bytes.Replace(b, []byte(prepare), []byte("\x16REFUSE"), 1)
 	}
 	return p.to.Load().Conn.Write(b)
 }
 
-// proxy returns a setting for openDB, and the first connection that it makes.
-func proxy() (func(*mysql.Config), *proxied) {
-	first := new(proxied)
+// openProxied returns a database, and the first connection that it makes.
+func openProxied(t *testing.T, s *testserver.Server, textOnly bool) (*sql.DB, *proxied) {
+	first := &proxied{textOnly: textOnly}
 	var taken atomic.Bool
-	return func(cfg *mysql.Config) {
+	return openDB(t, s, "", func(cfg *mysql.Config) {
 		cfg.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
 			if err != nil || taken.Swap(true) {
@@ -45,37 +51,57 @@ func proxy() (func(*mysql.Config), *proxied) {
 			first.to.Store(first)
 			return first, nil
 		}
-	}, first
+	}), first
 }
 
-// A session grants again what it has, so a try that a proxy sends to the holder's
-// session must not run there.
-func TestSwappedSessionGrantsNothing(t *testing.T) {
+// A session grants again what it has, and frees it for whoever asks. So a call that
+// a proxy sends to the holder's session must not run there.
+func TestSwappedSessionGrantsAndFreesNothing(t *testing.T) {
 	eachServer(t, func(t *testing.T, kind testserver.Kind) {
-		s, namespace := testserver.Shared(t, kind), sqltest.Namespace()
-		open := func() (*anylock.Client, *proxied) {
-			through, conn := proxy()
-			return sqltest.New(t, New(openDB(t, s, "", through)), namespace, anylock.WithTTL(time.Hour)), conn
-		}
-		holder, holders := open()
-		held := sqltest.Lock(t, holder, "k")
-		through, applications := proxy()
-		sqltest.Exec(t, sqltest.Pin(t, openDB(t, s, "", through)), "DO 0")
-
-		for _, session := range []*proxied{holders, applications} {
-			rival, conn := open()
-			conn.to.Store(session)
-			// Its second attempt has a connection of its own.
-			lease, err := rival.TryLock(t.Context(), "k")
-			if err == nil {
-				_ = lease.Unlock(t.Context())
-			}
-			if !errors.Is(err, anylock.ErrLocked) {
-				t.Errorf("a try on another's session gave %v, want ErrLocked", err)
-			}
-		}
-		sqltest.Check(t, held.Unlock(t.Context()))
+		t.Run("prepared", func(t *testing.T) { testSwappedSession(t, testserver.Shared(t, kind), false) })
+		t.Run("text", func(t *testing.T) { testSwappedSession(t, testserver.Shared(t, kind), true) })
 	})
+}
+
+func testSwappedSession(t *testing.T, s *testserver.Server, textOnly bool) {
+	namespace := sqltest.Namespace()
+	open := func() (*anylock.Client, *proxied) {
+		db, conn := openProxied(t, s, textOnly)
+		return sqltest.New(t, New(db), namespace, anylock.WithTTL(time.Hour)), conn
+	}
+	former, formers := open()
+	stale := sqltest.Lock(t, former, "k")
+	status, err := former.Inspect(t.Context(), "k")
+	sqltest.Check(t, err)
+	admin := s.DB(t)
+	sqltest.Check(t, killHolder(t.Context(), admin, status.Name))
+	sqltest.Eventually(t, "the lock is free", func() bool {
+		return sqltest.Value[bool](t, admin, "SELECT IS_FREE_LOCK('"+status.Name+"')")
+	})
+	holder, holders := open()
+	held := sqltest.Lock(t, holder, "k")
+
+	formers.to.Store(holders)
+	err = stale.Unlock(t.Context())
+	if sqltest.Says(t, err, "proxy"); !errors.Is(err, anylock.ErrLost) {
+		t.Errorf("an unlock on another's session gave %v, want ErrLost", err)
+	}
+
+	db, applications := openProxied(t, s, textOnly)
+	sqltest.Exec(t, sqltest.Pin(t, db), "DO 0")
+	for _, session := range []*proxied{holders, applications} {
+		rival, conn := open()
+		conn.to.Store(session)
+		// Its second attempt has a connection of its own.
+		lease, err := rival.TryLock(t.Context(), "k")
+		if err == nil {
+			_ = lease.Unlock(t.Context())
+		}
+		if !errors.Is(err, anylock.ErrLocked) {
+			t.Errorf("a try on another's session gave %v, want ErrLocked", err)
+		}
+	}
+	sqltest.Check(t, held.Unlock(t.Context()))
 }
 
 // GET_LOCK gives NULL when it is killed, and in Oracle mode CONCAT skips a NULL.
