@@ -127,21 +127,10 @@ func (s *soak) resetEndsHolds(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
-// persist repeats f while its error may pass. One call gives up on a store that
-// stalls long before the soak does.
-func (s *soak) persist(ctx context.Context, f func() error) (err error) {
-	_ = eventually(ctx, soakPatience*s.ttl, func() error {
-		if err = f(); passing(err) {
-			return err
-		}
-		return nil
-	})
-	return err
-}
-
 func (s *soak) probeReset(ctx context.Context, key string) (bool, error) {
+	limit := soakPatience * s.ttl // one call gives up on a store that stalls long before this
 	var c *soakClient
-	err := s.persist(ctx, func() (err error) {
+	err := persist(ctx, limit, passing, func() (err error) {
 		c, err = s.dial(ctx)
 		return err
 	})
@@ -152,7 +141,7 @@ func (s *soak) probeReset(ctx context.Context, key string) (bool, error) {
 	defer c.link.Heal()
 
 	var lease *anylock.Lease
-	err = s.persist(ctx, func() (err error) {
+	err = persist(ctx, limit, passing, func() (err error) {
 		lease, err = c.Lock(ctx, key, anylock.Wait(s.ttl))
 		return err
 	})

@@ -31,9 +31,14 @@ func pause(ctx context.Context, d time.Duration) bool {
 // eventually repeats f until it returns nil, or until a call that began after
 // limit has failed too.
 func eventually(ctx context.Context, limit time.Duration, f func() error) error {
+	return persist(ctx, limit, func(err error) bool { return err != nil }, f)
+}
+
+// persist is eventually for only those errors that may pass.
+func persist(ctx context.Context, limit time.Duration, mayPass func(error) bool, f func() error) error {
 	for deadline := time.Now().Add(limit); ; {
 		last := time.Now().After(deadline)
-		if err := f(); err == nil || last || !pause(ctx, min(limit/50, 50*time.Millisecond)) {
+		if err := f(); !mayPass(err) || last || !pause(ctx, min(limit/50, 50*time.Millisecond)) {
 			return err
 		}
 	}

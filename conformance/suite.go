@@ -44,17 +44,15 @@ func (h Harness) openReady(ctx context.Context, namespace string) (*anylock.Clie
 		return nil, err
 	}
 	limit := patience(client.TTL())
-	err = eventually(ctx, limit, func() error {
+	unavailable := func(err error) bool { return errors.Is(err, anylock.ErrUnavailable) }
+	err = persist(ctx, limit, unavailable, func() error {
 		lease, err := client.TryLock(ctx, "ready")
 		if err == nil {
 			_ = lease.Unlock(ctx)
 		}
-		if errors.Is(err, anylock.ErrUnavailable) {
-			return err
-		}
-		return nil // other errors are for the checks to find
+		return err
 	})
-	if err != nil {
+	if unavailable(err) { // other errors are for the checks to find
 		_ = client.Close()
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("conformance: the store granted no lock in %v: %w", limit, err))
 	}
