@@ -27,8 +27,11 @@ var (
 	breakScript   = redisconn.NewScript(lockLua, breakLua)
 )
 
-// run runs a script on one node, with the keys that lock.lua expects.
+// The roles of the keys beside a lock, as lock.lua lists them.
+var roles = []string{"token", "waiters"}
+
+// run runs a script on one node.
 func (c *conn) run(n *node, script *redisconn.Script, key string, args ...any) (*redisconn.Call, error) {
-	call := script.On(c.names.Lock(key), []string{"token", "waiters"}, args...)
+	call := script.On(c.names.Lock(key), roles, args...)
 	return call, n.do(c.life, call)
 }

@@ -45,7 +45,7 @@ func Renewed(calls []*Call) []error {
 	var errs []error
 	for _, call := range calls {
 		kept := call.List()
-		for i := range max(len(call.keys), 1) {
+		for i := range 1 + len(call.others) {
 			switch {
 			case call.Err != nil:
 				errs = append(errs, call.Err)

@@ -47,8 +47,8 @@ type Call struct {
 	Lock string
 	Args []any
 
-	roles  []string // name the keys that follow Lock
-	keys   []any    // or else: all of KEYS
+	roles  []string // of the companions that follow Lock in KEYS
+	others []any    // the keys that follow those
 	source bool     // the server lacks the script, so send it whole
 	ctx    context.Context
 }
@@ -61,23 +61,20 @@ func (s *Script) On(lock string, roles []string, args ...any) *Call {
 // Across prepares a run on the keys of several locks, which are strings.
 func (s *Script) Across(keys, args []any) *Call {
 	first, _ := keys[0].(string)
-	return &Call{Script: s, Lock: first, keys: keys, Args: args}
+	return &Call{Script: s, Lock: first, others: keys[1:], Args: args}
 }
 
 // command is put off until c is sent, since most calls of a batch go in bulk.
 func (c *Call) command() []any {
-	keys := max(len(c.keys), 1+len(c.roles))
-	command := append(make([]any, 0, 3+keys+len(c.Args)), "evalsha", c.Script.digest, keys)
+	keys := 1 + len(c.roles) + len(c.others)
+	command := append(make([]any, 0, 3+keys+len(c.Args)), "evalsha", c.Script.digest, keys, c.Lock)
 	if c.source {
 		command[0], command[1] = "eval", c.Script.source
-	}
-	if command = append(command, c.keys...); c.keys == nil {
-		command = append(command, c.Lock)
 	}
 	for _, role := range c.roles {
 		command = append(command, Companion(c.Lock, role))
 	}
-	return append(command, c.Args...)
+	return append(append(command, c.others...), c.Args...)
 }
 
 // Int returns the reply of a script that answers with a number.
