@@ -51,18 +51,19 @@ func (s *session) perform(ctx context.Context, steps []pinned.Step) (results, uu
 		calls = append(append(append(calls, before...), step.Name...), after...)
 	}
 	s.scratch = calls
-	row, err := s.link.Row(ctx, s.inline(string(calls)))
-	return reply(row, err, len(steps))
+	return s.call(ctx, string(calls), len(steps))
+}
+
+// call sends a statement of n calls as text.
+func (s *session) call(ctx context.Context, calls string, n int) (results, uuid string, err error) {
+	row, err := s.link.Row(ctx, statement(strconv.FormatInt(s.mark, 10), calls))
+	return reply(row, err, n)
 }
 
 // statement makes calls, each of which gives one digit and ends in a comma, and
 // then draws UUID_SHORT. It makes none on a session that lacks the mark.
 func statement(mark, calls string) string {
 	return "SELECT IF(@anylock_session=" + mark + ",CONCAT(" + calls + "':',UUID_SHORT()),'" + swapped + "') r,@@read_only o"
-}
-
-func (s *session) inline(calls string) string {
-	return statement(strconv.FormatInt(s.mark, 10), calls)
 }
 
 // reply reads the answer to a statement of n calls.

@@ -12,8 +12,7 @@ import (
 const forever = "31536000"
 
 func (s *session) Wait(ctx context.Context, lock pinned.Lock) (int64, error) {
-	row, err := s.link.Row(ctx, s.inline("GET_LOCK('"+lock.Name+"',"+forever+"),"))
-	result, uuid, err := reply(row, err, 1)
+	result, uuid, err := s.call(ctx, "GET_LOCK('"+lock.Name+"',"+forever+"),", 1)
 	switch {
 	case err == nil && result[0] == yes:
 		return s.token(ctx, uuid)

@@ -22,11 +22,7 @@ type Link struct {
 // is empty. The options go to the driver as arguments.
 func (l Link) Row(ctx context.Context, query string, options ...driver.NamedValue) (row []string, err error) {
 	err = use(l, func(conn driver.QueryerContext) error {
-		rows, err := conn.QueryContext(ctx, query, options)
-		if err != nil {
-			return err
-		}
-		row, err = onlyRow(rows)
+		row, err = onlyRow(conn.QueryContext(ctx, query, options))
 		return err
 	})
 	return row, err
@@ -76,11 +72,7 @@ func (s *Statement) Row(ctx context.Context, args ...driver.Value) (row []string
 		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
 	}
 	err = use(s.link, func(driver.Conn) error {
-		rows, err := s.stmt.QueryContext(ctx, named)
-		if err != nil {
-			return err
-		}
-		row, err = onlyRow(rows)
+		row, err = onlyRow(s.stmt.QueryContext(ctx, named))
 		return err
 	})
 	return row, err
@@ -110,8 +102,11 @@ func use[C any](l Link, f func(C) error) error {
 	return err
 }
 
-// onlyRow reads rows to their end, and closes them.
-func onlyRow(rows driver.Rows) (row []string, err error) {
+// onlyRow reads the rows of a query to their end, and closes them.
+func onlyRow(rows driver.Rows, failure error) (row []string, err error) {
+	if failure != nil {
+		return nil, failure
+	}
 	defer func() { err = cmp.Or(err, rows.Close()) }()
 	values := make([]driver.Value, len(rows.Columns()))
 	if err := rows.Next(values); err != nil {
