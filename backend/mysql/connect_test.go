@@ -203,11 +203,7 @@ func TestLateKillCannotHitTheApplication(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	go func() { _, _ = b.Lock(ctx, "k") }()
-	admin, waiter := s.DB(t), ""
-	sqltest.Eventually(t, "a statement waits", func() bool {
-		waiter = waitingOn(t, admin, status.Name)
-		return waiter != ""
-	})
+	waiter := awaitWaiter(t, s.DB(t), status.Name)
 	cancel()
 	select {
 	case <-killing:

@@ -27,12 +27,12 @@ type proxied struct {
 func (p *proxied) Read(b []byte) (int, error) { return p.to.Load().Conn.Read(b) }
 
 func (p *proxied) Write(b []byte) (int, error) {
-	const quit, prepare = "\x01\x00\x00\x00\x01", "\x16SELECT"
+	const quit = "\x01\x00\x00\x00\x01"
 	if string(b) == quit { // a proxy keeps the session for others
 		return len(b), nil
 	}
 	if p.textOnly {
-		b = bytes.Replace(b, []byte(prepare), []byte("\x16REFUSE"), 1)
+		b = bytes.Replace(b, []byte(preparePacket), []byte("\x16REFUSE"), 1)
 	}
 	return p.to.Load().Conn.Write(b)
 }
@@ -119,12 +119,7 @@ func TestKilledWaitIsNoGrant(t *testing.T) {
 
 		granted := sqltest.Ask(t, sqltest.New(t, New(openDB(t, s, mode)), namespace), "k")
 		for range 3 { // each time, it has to come back and wait again
-			var waiter string
-			sqltest.Eventually(t, "a statement waits", func() bool {
-				waiter = waitingOn(t, admin, status.Name)
-				return waiter != ""
-			})
-			sqltest.Exec(t, admin, "KILL QUERY "+waiter)
+			sqltest.Exec(t, admin, "KILL QUERY "+awaitWaiter(t, admin, status.Name))
 		}
 		sqltest.Check(t, held.Unlock(t.Context()))
 		if token := granted().Token(); token <= held.Token() {
@@ -133,9 +128,13 @@ func TestKilledWaitIsNoGrant(t *testing.T) {
 	})
 }
 
-// waitingOn returns the id of a connection that waits for the lock, if any does.
-func waitingOn(t *testing.T, admin sqltest.Querier, name string) string {
+// awaitWaiter returns the id of a connection that waits for the lock, once one does.
+func awaitWaiter(t *testing.T, admin sqltest.Querier, name string) (id string) {
 	t.Helper()
-	return sqltest.Value[string](t, admin,
-		"SELECT IFNULL(MAX(id), '') FROM information_schema.processlist WHERE state = 'User lock' AND LOCATE('"+name+"', info)")
+	sqltest.Eventually(t, "a statement waits", func() bool {
+		id = sqltest.Value[string](t, admin,
+			"SELECT IFNULL(MAX(id), '') FROM information_schema.processlist WHERE state = 'User lock' AND LOCATE('"+name+"', info)")
+		return id != ""
+	})
+	return id
 }
