@@ -135,15 +135,22 @@ func TestNewSessionIsNotTheOld(t *testing.T) {
 func TestIdleClientGetsHalfATTL(t *testing.T) {
 	s := sharedSite(t)
 	const ttl = 2 * ttl
-	conn, _ := s.connect(ttl)
+	conn, l := s.connect(ttl)
 	for i, idle := range []time.Duration{0, ttl * 65 / 100, ttl * 19 / 100} {
 		time.Sleep(idle)
+		if i == 1 { // a new key takes several requests: have a mark fall due between them
+			l.Delay(link.Down, ttl/60)
+		}
 		sent := time.Now()
 		grant, err := conn.Acquire(t.Context(), backend.Request{Key: fmt.Sprint(i), ID: fmt.Sprint(i)})
 		must(t, err)
-		// The write itself must not count, as the leader may not have heard of it.
-		if left := grant.ValidUntil.Sub(sent); left < ttl*45/100 || left >= ttl || i > 0 && left > ttl*3/4 {
+		l.Heal()
+		if left := grant.ValidUntil.Sub(sent); left < ttl*45/100 || left >= ttl {
 			t.Errorf("after %v idle, a grant has %v of %v left", idle, left, ttl)
+		}
+		// The leader may not have heard of the last write, nor of the TTL/4 before it.
+		if left := time.Until(grant.ValidUntil); i > 0 && left > ttl*3/4 {
+			t.Errorf("after %v idle, a grant counts from only %v ago", idle, ttl-left)
 		}
 	}
 }
