@@ -21,7 +21,7 @@ import (
 // Parts of the packets that prepare a statement, and that close one.
 const preparePacket, closePacket = "\x16SELECT", "\x05\x00\x00\x00\x19"
 
-// A tapped connection shows each packet before it is sent.
+// A tapped connection shows each packet before it is sent, and lets it be changed.
 type tapped struct {
 	net.Conn
 	see func(packet []byte)
@@ -122,5 +122,23 @@ func TestSessionThatCannotBeRestoredStaysOutOfThePool(t *testing.T) {
 			sqltest.Eventually(t, "the pool is empty", func() bool { return db.Stats().OpenConnections == 0 })
 			awaitClosed(t, l)
 		}
+	})
+}
+
+// The driver sees nothing wrong with such a connection, which keeps our timeouts.
+func TestSessionWhoseRestoreIsRefusedStaysOutOfThePool(t *testing.T) {
+	eachServer(t, func(t *testing.T, kind testserver.Kind) {
+		db := openDB(t, testserver.Shared(t, kind), "", func(cfg *mysql.Config) {
+			cfg.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+				return tapped{conn, func(p []byte) {
+					if i := bytes.Index(p, []byte("SET @anylock_session = NULL")); i >= 0 {
+						copy(p[i:], "BAD")
+					}
+				}}, err
+			}
+		})
+		sqltest.Check(t, sqltest.New(t, New(db)).Close())
+		sqltest.Eventually(t, "the pool is empty", func() bool { return db.Stats().OpenConnections == 0 })
 	})
 }
