@@ -37,6 +37,24 @@ func openDB(t *testing.T, s *testserver.Server, params string, changes ...func(*
 	return db
 }
 
+// A tapped connection leaves the sending of each packet to write.
+type tapped struct {
+	net.Conn
+	write func(conn net.Conn, packet []byte) (int, error)
+}
+
+func (c tapped) Write(p []byte) (int, error) { return c.write(c.Conn, p) }
+
+// tap is a change for openDB that taps every connection.
+func tap(write func(conn net.Conn, packet []byte) (int, error)) func(*mysql.Config) {
+	return func(cfg *mysql.Config) {
+		cfg.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+			return tapped{conn, write}, err
+		}
+	}
+}
+
 func TestBadURLs(t *testing.T) {
 	const base = "mysql://app:s3cret@127.0.0.1:1/db"
 	for raw, word := range map[string]string{
@@ -170,32 +188,19 @@ func TestWaitOutlastsTheApplicationsTimeouts(t *testing.T) {
 	})
 }
 
-// A killDelayer breaks its connection at a KILL, which for all that the client
-// knows is still on its way.
-type killDelayer struct {
-	net.Conn
-	meanwhile func()
-}
-
-func (c killDelayer) Write(p []byte) (int, error) {
-	if !bytes.Contains(p, []byte("KILL QUERY")) {
-		return c.Conn.Write(p)
-	}
-	c.meanwhile()
-	return len(p), c.Close()
-}
-
 func TestLateKillCannotHitTheApplication(t *testing.T) {
 	s, namespace := testserver.Shared(t, testserver.MariaDB), sqltest.Namespace()
 	a := sqltest.Open(t, s.URL, namespace)
 	held := sqltest.Lock(t, a, "k")
 	killing, lost := make(chan struct{}), make(chan struct{})
-	db := openDB(t, s, "", func(cfg *mysql.Config) {
-		cfg.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-			return killDelayer{conn, sync.OnceFunc(func() { close(killing); <-lost })}, err
+	meanwhile := sync.OnceFunc(func() { close(killing); <-lost })
+	db := openDB(t, s, "", tap(func(conn net.Conn, p []byte) (int, error) {
+		if !bytes.Contains(p, []byte("KILL QUERY")) {
+			return conn.Write(p)
 		}
-	})
+		meanwhile()
+		return len(p), conn.Close() // for all that the client knows, the KILL is still on its way
+	}))
 	b := sqltest.New(t, New(db), namespace)
 	status, err := b.Inspect(t.Context(), "k")
 	sqltest.Check(t, err)

@@ -21,17 +21,6 @@ import (
 // Parts of the packets that prepare a statement, and that close one.
 const preparePacket, closePacket = "\x16SELECT", "\x05\x00\x00\x00\x19"
 
-// A tapped connection shows each packet before it is sent, and lets it be changed.
-type tapped struct {
-	net.Conn
-	see func(packet []byte)
-}
-
-func (c tapped) Write(p []byte) (int, error) {
-	c.see(p)
-	return c.Conn.Write(p)
-}
-
 // openFaulty returns a database whose connections have a link each. Just before the
 // nth packet of a kind, fault strikes the link that is to carry it. The function
 // waits for that, and returns the link.
@@ -43,11 +32,12 @@ func openFaulty(t *testing.T, s *testserver.Server, packet string, nth int32, fa
 			l := link.New()
 			context.AfterFunc(t.Context(), l.Close)
 			conn, err := l.Dial(ctx, network, addr)
-			return tapped{conn, func(p []byte) {
+			return tapped{conn, func(conn net.Conn, p []byte) (int, error) {
 				if bytes.Contains(p, []byte(packet)) && seen.Add(1) == nth {
 					fault(l)
 					hit.Store(l)
 				}
+				return conn.Write(p)
 			}}, err
 		}
 	})
@@ -128,16 +118,9 @@ func TestSessionThatCannotBeRestoredStaysOutOfThePool(t *testing.T) {
 // The driver sees nothing wrong with such a connection, which keeps our timeouts.
 func TestSessionWhoseRestoreIsRefusedStaysOutOfThePool(t *testing.T) {
 	eachServer(t, func(t *testing.T, kind testserver.Kind) {
-		db := openDB(t, testserver.Shared(t, kind), "", func(cfg *mysql.Config) {
-			cfg.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
-				conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-				return tapped{conn, func(p []byte) {
-					if i := bytes.Index(p, []byte("SET @anylock_session = NULL")); i >= 0 {
-						copy(p[i:], "BAD")
-					}
-				}}, err
-			}
-		})
+		db := openDB(t, testserver.Shared(t, kind), "", tap(func(conn net.Conn, p []byte) (int, error) {
+			return conn.Write(bytes.Replace(p, []byte("SET @anylock_session = NULL"), []byte("BAD @anylock_session = NULL"), 1))
+		}))
 		sqltest.Check(t, sqltest.New(t, New(db)).Close())
 		sqltest.Eventually(t, "the pool is empty", func() bool { return db.Stats().OpenConnections == 0 })
 	})
